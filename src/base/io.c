@@ -1,0 +1,154 @@
+#include "base/io.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+
+int write_all(int fd, const void *bytes, size_t length)
+{
+    const char *next = bytes;
+    while (length > 0) {
+        ssize_t written = write(fd, next, length);
+        if (written < 0 && errno == EINTR)
+            continue;
+        if (written <= 0)
+            return negative_errno();
+        next += written;
+        length -= (size_t)written;
+    }
+    return 0;
+}
+
+int read_all(int fd, struct buffer *out, size_t max_bytes)
+{
+    char chunk[4096];
+    for (size_t total = 0;;) {
+        ssize_t length = read(fd, chunk, sizeof chunk);
+        if (length < 0 && errno == EINTR)
+            continue;
+        if (length < 0)
+            return negative_errno();
+        total += (size_t)length;
+        if (total > max_bytes)
+            return -EFBIG;
+        buffer_append(out, chunk, (size_t)length);
+        if (out->failed)
+            return -ENOMEM;
+        if (length == 0)
+            return 0;
+    }
+}
+
+int read_file(int folder, const char *path, struct buffer *out, size_t max_bytes)
+{
+    auto_close int fd = openat(folder, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    struct stat info;
+    if (fd < 0 || fstat(fd, &info) < 0)
+        return negative_errno();
+    return S_ISREG(info.st_mode) ? read_all(fd, out, max_bytes) : -EINVAL;
+}
+
+int read_setting(int folder, const char *path, char *text, size_t size)
+{
+    auto_close int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? -1 : read(fd, text, size - 1);
+    text[length < 0 ? 0 : length] = '\0';
+    return or_errno(length);
+}
+
+int write_setting(int folder, const char *path, const char *format, ...)
+{
+    char text[256];
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (length < 0 || (size_t)length >= sizeof text)
+        return -E2BIG;
+    auto_close int fd = openat(folder, path, O_WRONLY | O_CLOEXEC);
+    return fd < 0 ? negative_errno() : write_all(fd, text, (size_t)length);
+}
+
+int64_t labelled_number(const char *text, const char *label)
+{
+    size_t length = strlen(label);
+    for (const char *line = text; *line;) {
+        if (strncmp(line, label, length) == 0) {
+            char *end = NULL;
+            long long number = strtoll(line + length, &end, 10);
+            return end == line + length ? -1 : number;
+        }
+        line = strchrnul(line, '\n');
+        line += *line == '\n';
+    }
+    return -1;
+}
+
+int create_file(int folder, const char *path, const char *text, mode_t mode)
+{
+    auto_close int fd = openat(folder, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0 || fchmod(fd, mode) < 0)
+        return negative_errno();
+    return write_all(fd, text, strlen(text));
+}
+
+int read_link(int folder, const char *path, char *target)
+{
+    ssize_t length = readlinkat(folder, path, target, PATH_MAX);
+    if (length < 0)
+        return negative_errno();
+    if (length >= PATH_MAX)
+        return -ENAMETOOLONG;
+    target[length] = '\0';
+    return 0;
+}
+
+int next_extent(int fd, off_t size, off_t *start, off_t *length)
+{
+    if (*start >= size)
+        return 0;
+    off_t data = lseek(fd, *start, SEEK_DATA);
+    if (data < 0)
+        return errno == ENXIO ? 0 : negative_errno();
+    off_t hole = lseek(fd, data, SEEK_HOLE);
+    if (hole < 0)
+        return negative_errno();
+    *start = data;
+    *length = (hole < size ? hole : size) - data;
+    return *length > 0;
+}
+
+int copy_range(int from, off_t start, off_t length, int to)
+{
+    for (off_t end = start + length; start < end;) {
+        /* copy_file_range can share blocks, but seldom works between two file systems. */
+        ssize_t copied = copy_file_range(from, &start, to, NULL, (size_t)(end - start), 0);
+        if (copied <= 0)
+            copied = sendfile(to, from, &start, (size_t)(end - start));
+        if (copied == 0)
+            return -ENODATA;
+        if (copied < 0 && errno != EINTR)
+            return negative_errno();
+    }
+    return 0;
+}
+
+int copy_content(int from, off_t size, int to)
+{
+    off_t start = 0;
+    off_t length = 0;
+    int status;
+    while ((status = next_extent(from, size, &start, &length)) > 0) {
+        if (lseek(to, start, SEEK_SET) < 0)
+            return negative_errno();
+        status = copy_range(from, start, length, to);
+        if (status < 0)
+            return status;
+        start += length;
+    }
+    return status < 0 ? status : or_errno(ftruncate(to, size));
+}

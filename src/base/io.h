@@ -1,0 +1,39 @@
+/* Whole reads and writes. Everything returns a negative errno on failure. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/buffer.h"
+
+int write_all(int fd, const void *bytes, size_t length);
+
+/* Appends the rest of `fd` to `out`; -EFBIG as soon as there is more than `max_bytes`. */
+int read_all(int fd, struct buffer *out, size_t max_bytes);
+
+/* The same for a regular file. Anything else is -EINVAL, and opening it does not block. */
+int read_file(int folder, const char *path, struct buffer *out, size_t max_bytes);
+
+/* One read of a small kernel file into a string. Returns its length. */
+int read_setting(int folder, const char *path, char *text, size_t size);
+
+/* One write to an existing kernel file. */
+int write_setting(int folder, const char *path, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* The number after `label` on the line of `text` that starts with it, or -1. */
+int64_t labelled_number(const char *text, const char *label);
+
+/* Makes a new file with exactly this mode. */
+int create_file(int folder, const char *path, const char *text, mode_t mode);
+
+/* Reads a link into a buffer of PATH_MAX bytes. */
+int read_link(int folder, const char *path, char *target);
+
+/* Finds the next run of data at or after *start, skipping holes. Returns 1, or 0 at the end. */
+int next_extent(int fd, off_t size, off_t *start, off_t *length);
+
+/* Copies a range to the position of `to`. Returns -ENODATA if `from` ends early. */
+int copy_range(int from, off_t start, off_t length, int to);
+
+/* Copies a file's content into an empty file, keeping its holes. */
+int copy_content(int from, off_t size, int to);

@@ -1,0 +1,105 @@
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+size_t utf8_decode(const char *bytes, size_t length, uint32_t *code_point)
+{
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    unsigned char first = (unsigned char)bytes[0];
+    *code_point = first;
+    if (first < 0x80)
+        return 1;
+    size_t size = first >= 0xf8 ? 0 : first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : first >= 0xc0 ? 2 : 0;
+    if (size == 0 || size > length)
+        return 0;
+    uint32_t value = first & (0xffU >> (size + 1));
+    for (size_t i = 1; i < size; i++) {
+        unsigned char next = (unsigned char)bytes[i];
+        if ((next & 0xc0) != 0x80)
+            return 0;
+        value = value << 6 | (next & 0x3fU);
+    }
+    if (value < least[size] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
+        return 0;
+    *code_point = value;
+    return size;
+}
+
+void text_append_valid(struct buffer *out, const char *bytes, size_t length)
+{
+    size_t run = 0;
+    for (size_t at = 0; at < length;) {
+        uint32_t code_point;
+        size_t size = utf8_decode(bytes + at, length - at, &code_point);
+        if (size == 0) {
+            buffer_append(out, bytes + run, at - run);
+            buffer_append_text(out, "\xef\xbf\xbd");
+            run = at + 1;
+        }
+        at += size ? size : 1;
+    }
+    buffer_append(out, bytes + run, length - run);
+}
+
+static bool is_direction_mark(uint32_t c)
+{
+    return c == 0x061c || c == 0x200e || c == 0x200f || (c >= 0x2028 && c <= 0x202e) ||
+           (c >= 0x2066 && c <= 0x2069);
+}
+
+void text_append_escaped(struct buffer *out, const char *text)
+{
+    for (size_t left = strlen(text); left > 0;) {
+        uint32_t c;
+        size_t size = utf8_decode(text, left, &c);
+        if (size == 0 || c < 0x20 || c == 0x7f)
+            buffer_printf(out, "\\x%02x", (unsigned char)*text);
+        else if ((c >= 0x80 && c <= 0x9f) || is_direction_mark(c))
+            buffer_printf(out, "\\u%04" PRIx32, c);
+        else
+            buffer_append(out, text, size);
+        size = size ? size : 1;
+        text += size;
+        left -= size;
+    }
+}
+
+bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool ends_with(const char *text, const char *suffix)
+{
+    size_t length = strlen(text);
+    return length >= strlen(suffix) && strcmp(text + length - strlen(suffix), suffix) == 0;
+}
+
+const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+struct phrase phrase_bytes(uint64_t bytes)
+{
+    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB"};
+    double value = (double)bytes;
+    size_t unit = 0;
+    for (; value >= 1024 && unit + 1 < COUNT_OF(units); unit++)
+        value /= 1024;
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "%.4g %s", value, units[unit]);
+    return phrase;
+}
+
+struct phrase phrase_milliseconds(uint64_t milliseconds)
+{
+    struct phrase phrase;
+    if (milliseconds < 1000)
+        snprintf(phrase.text, sizeof phrase.text, "%" PRIu64 " ms", milliseconds);
+    else
+        snprintf(phrase.text, sizeof phrase.text, "%.10g s", (double)milliseconds / 1000);
+    return phrase;
+}

@@ -1,0 +1,28 @@
+/* Untrusted bytes as text, and the wording that messages share. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buffer.h"
+
+/* The length of the valid UTF-8 character at `bytes`, or 0. `length` is at least 1. */
+size_t utf8_decode(const char *bytes, size_t length, uint32_t *code_point);
+
+/* Appends `bytes` with U+FFFD for each byte that is not UTF-8. */
+void text_append_valid(struct buffer *out, const char *bytes, size_t length);
+
+/* Appends `text` so that it cannot drive a terminal: controls and direction marks are spelt out. */
+void text_append_escaped(struct buffer *out, const char *text);
+
+bool starts_with(const char *text, const char *prefix);
+bool ends_with(const char *text, const char *suffix);
+
+/* "s" unless there is exactly one. */
+const char *plural(uint64_t count);
+
+struct phrase {
+    char text[32];
+};
+
+struct phrase phrase_bytes(uint64_t bytes);               /* "256 MiB" */
+struct phrase phrase_milliseconds(uint64_t milliseconds); /* "1.5 s" */

@@ -1,0 +1,27 @@
+/* The command line that `run` and `policy show` share: a policy file with flags on top. */
+#pragma once
+
+#include <stdio.h>
+
+#include "policy/policy.h"
+
+/* Strings point into argv. */
+struct options {
+    struct policy policy; /* finished */
+    const char *policy_file;
+    const char *result_file;
+    bool json;
+    bool quiet;
+    bool help;
+    char **operands; /* from the first word that is no option, or after "--"; ends with NULL */
+};
+
+/*
+ * Parses the words after the command's name. `json` and `quiet` are set as far as they can be told
+ * even when this fails, so that the failure is reported in the form that was asked for.
+ * Call options_free either way.
+ */
+int options_parse(struct options *options, char **words, struct error *error);
+
+void options_print_help(FILE *out);
+void options_free(struct options *options);

@@ -1,0 +1,22 @@
+#include "cli/say.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/io.h"
+#include "base/text.h"
+
+void say(const char *format, ...)
+{
+    char text[4096];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    auto_buffer struct buffer line = {0};
+    buffer_append_text(&line, "holdfast: ");
+    text_append_escaped(&line, text);
+    buffer_append_text(&line, "\n");
+    write_all(STDERR_FILENO, line.data, line.length);
+}

@@ -1,0 +1,6 @@
+/* holdfast's own voice: one line on stderr, escaped, since it may quote a sandbox or a file. */
+#pragma once
+
+#include "base/scope.h"
+
+void say(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -1,0 +1,81 @@
+/*
+ * What a sandbox may do. This folder parses, merges and validates; it makes no system calls.
+ * A policy owns everything that it points to.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/list.h"
+
+/* The value of a limit that was set to `none`. */
+#define UNLIMITED UINT64_MAX
+
+enum workdir_mode {
+    WORKDIR_NONE,
+    WORKDIR_READ,
+    WORKDIR_DISCARD,
+    WORKDIR_REVIEW,
+    WORKDIR_WRITE,
+};
+
+enum copy_mode {
+    COPY_AUTO,
+    COPY_ALWAYS,
+};
+
+enum network_mode {
+    NETWORK_NONE,
+    NETWORK_ALLOWLIST,
+};
+
+/* Both paths are clean and absolute. Links in them have not been resolved. */
+struct grant {
+    char *host;
+    char *inside;    /* NULL: at the same path */
+    bool own_folder; /* `host` names the sandbox's own /input, /workspace or /output, or a part */
+};
+
+struct grants {
+    struct grant *items;
+    size_t count;
+};
+
+struct resources {
+    uint64_t millicores;
+    uint64_t cpu_ms;
+    uint64_t memory_bytes;
+    uint64_t timeout_ms;
+    uint64_t processes;
+    uint64_t storage_bytes;
+    uint64_t output_bytes;
+};
+
+struct policy {
+    enum workdir_mode workdir;
+    enum copy_mode copy;
+    struct grants read;
+    struct grants write;
+    struct strings hide; /* clean, absolute globs; a backslash makes the next character plain */
+    enum network_mode network;
+    struct strings pass; /* NAME */
+    struct strings set;  /* NAME=VALUE, each name once */
+    struct resources resources;
+    uint64_t named; /* one bit for each field that a file or a flag gave */
+};
+
+/* Fills in the defaults. */
+void policy_init(struct policy *policy);
+
+/*
+ * Settles the defaults that follow from other fields, and checks fields against each other.
+ * `interactive` says that stdin and stdout are both terminals.
+ */
+int policy_finish(struct policy *policy, bool interactive, struct error *error);
+
+/* Did a file or a flag give this key, such as "resources.cpu"? */
+bool policy_names(const struct policy *policy, const char *key);
+
+void policy_free(struct policy *policy);
