@@ -13,6 +13,13 @@
 /* The value of a limit that was set to `none`. */
 #define UNLIMITED UINT64_MAX
 
+/* What any policy, however hostile its author, can cost to read. */
+enum {
+    POLICY_MAX_BYTES = 256 * 1024,
+    POLICY_MAX_DEPTH = 8,
+    POLICY_MAX_ENTRIES = 256, /* in one list or mapping */
+};
+
 enum workdir_mode {
     WORKDIR_NONE,
     WORKDIR_READ,

@@ -1,0 +1,50 @@
+#include "cli/help.h"
+
+#include <string.h>
+
+enum {
+    TEXT_COLUMN = 25,
+    LAST_COLUMN = 100,
+};
+
+/* How much of `text` fits on one line, in whole words. */
+static int line_length(const char *text)
+{
+    size_t room = LAST_COLUMN - TEXT_COLUMN;
+    if (strlen(text) <= room)
+        return (int)strlen(text);
+    const char *space = memrchr(text, ' ', room + 1);
+    return space ? (int)(space - text) : (int)room;
+}
+
+void help_print_option(FILE *out, const char *label, const char *text)
+{
+    for (; *text; label = "") {
+        int length = line_length(text);
+        fprintf(out, "  %-*s %.*s\n", TEXT_COLUMN - 3, label, length, text);
+        text += length;
+        text += strspn(text, " ");
+    }
+}
+
+static void format_note(char *note, size_t size, const struct field *field)
+{
+    if (field->default_help)
+        snprintf(note, size, " (default: %s)", field->default_help);
+    else if (field->kind == FIELD_CHOICE)
+        snprintf(note, size, " (default: %s)", field->choices[field->initial]);
+    else if (field->kind == FIELD_QUANTITY)
+        snprintf(note, size, " (default: %s)",
+                 quantity_phrase(&field->quantity, field->initial).text);
+    else
+        snprintf(note, size, "%s", field->kind == FIELD_FIXED ? "" : " (repeatable)");
+}
+
+void help_print_field(FILE *out, const struct field *field)
+{
+    char label[64], note[64], text[512];
+    snprintf(label, sizeof label, "--%s %s", field->flag, field->placeholder);
+    format_note(note, sizeof note, field);
+    snprintf(text, sizeof text, "%s%s", field->help, note);
+    help_print_option(out, label, text);
+}

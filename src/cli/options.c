@@ -1,0 +1,223 @@
+/*
+ * The words are read twice. The first pass finds the policy file and how to report; the second
+ * lays the flags over that file, wherever they stood.
+ */
+#include "cli/options.h"
+
+#include <string.h>
+
+#include "cli/help.h"
+#include "cli/policy_file.h"
+#include "policy/assign.h"
+#include "policy/nearest.h"
+
+enum action {
+    ACTION_POLICY,
+    ACTION_DISCARD,
+    ACTION_JSON,
+    ACTION_RESULT,
+    ACTION_QUIET,
+    ACTION_HELP,
+    ACTION_PLANNED,
+};
+
+/* The flags that have no policy key of their own. */
+static const struct control {
+    const char *flag;
+    const char *letter;
+    const char *placeholder; /* NULL: it takes no value */
+    enum action action;
+    const char *help;
+} controls[] = {
+    {"rm", NULL, NULL, ACTION_DISCARD, "Short for --workdir discard"},
+    {"policy", NULL, "FILE", ACTION_POLICY,
+     "Start from this JSON or YAML policy. Flags add to its lists and replace its other values"},
+    {"json", NULL, NULL, ACTION_JSON, "Print the outcome as one JSON object"},
+    {"result", NULL, "FILE", ACTION_RESULT,
+     "Write a run's result to FILE as JSON, and let the command's output pass"},
+    {"quiet", "-q", NULL, ACTION_QUIET, "Leave out holdfast's own notices"},
+    {"help", "-h", NULL, ACTION_HELP, "Show this help"},
+    {"input", NULL, "PATH", ACTION_PLANNED, NULL},
+    {"output", NULL, "DIR", ACTION_PLANNED, NULL},
+    {"overwrite", NULL, NULL, ACTION_PLANNED, NULL},
+    {"task-id", NULL, "ID", ACTION_PLANNED, NULL},
+    {"trace", NULL, NULL, ACTION_PLANNED, NULL},
+};
+
+/* One option as it was typed. It is a control, a field, or neither. */
+struct option {
+    char name[64]; /* with its dashes; cut if it is too long to be valid */
+    const char *value;
+    const struct control *control;
+    const struct field *field;
+};
+
+static const struct control *find_control(const char *name)
+{
+    for (const struct control *control = controls; control < controls + COUNT_OF(controls);
+         control++) {
+        if (starts_with(name, "--") && strcmp(name + 2, control->flag) == 0)
+            return control;
+        if (control->letter && strcmp(name, control->letter) == 0)
+            return control;
+    }
+    return NULL;
+}
+
+static bool is_option(const char *word)
+{
+    return word && word[0] == '-' && word[1] && strcmp(word, "--") != 0;
+}
+
+/*
+ * Reads the option at words[0] and returns the words after it. An unknown one is taken to have a
+ * value, so that a --json beyond it is still seen. No value is taken from a word like "--json".
+ */
+static char **read_option(char **words, struct option *option)
+{
+    const char *word = *words++;
+    size_t length = strcspn(word, "=");
+    *option = (struct option){.value = word[length] ? word + length + 1 : NULL};
+    memcpy(option->name, word, length < sizeof option->name ? length : sizeof option->name - 1);
+
+    option->control = find_control(option->name);
+    bool takes_value = !option->control || option->control->placeholder;
+    if (takes_value && !option->value && *words && !starts_with(*words, "--") &&
+        !find_control(*words))
+        option->value = *words++;
+    if (starts_with(option->name, "--"))
+        option->field = field_by_flag(option->name + 2, option->value);
+    return words;
+}
+
+static int refuse_unknown(const char *name, struct error *error)
+{
+    const char *typed = name + strspn(name, "-");
+    struct nearest nearest = {0};
+    for (const struct field *field = fields; field->kind; field++) {
+        if (!field->flag || field_is_planned(field))
+            continue;
+        nearest_offer(&nearest, field->flag, name_distance(typed, field->flag));
+        nearest_offer(&nearest, field->flag, name_distance(typed, field_name(field)) + 1);
+    }
+    for (size_t i = 0; i < COUNT_OF(controls); i++)
+        if (controls[i].action != ACTION_PLANNED)
+            nearest_offer(&nearest, controls[i].flag, name_distance(typed, controls[i].flag));
+    return refuse(error, "unknown option '%s'; the nearest valid one is --%s", name,
+                  nearest.answer);
+}
+
+static int check_option(const struct option *option, struct error *error)
+{
+    const struct control *control = option->control;
+    if (!control && !option->field)
+        return refuse_unknown(option->name, error);
+    if (control ? control->action == ACTION_PLANNED : field_is_planned(option->field))
+        return refuse(error, "%s: " NOT_AVAILABLE, option->name);
+    const char *placeholder = control ? control->placeholder : option->field->placeholder;
+    if (placeholder && (!option->value || !option->value[0]))
+        return refuse(error, "%s needs a value: %s %s", option->name, option->name, placeholder);
+    if (!placeholder && option->value)
+        return refuse(error, "%s takes no value", option->name);
+    return 0;
+}
+
+static int apply_control(struct options *options, const struct option *option, struct error *error)
+{
+    enum action action = option->control->action;
+    if (action == ACTION_POLICY && options->policy_file)
+        return refuse(error, "--policy is given twice; use one file, with flags on top");
+    if (action == ACTION_POLICY)
+        options->policy_file = option->value;
+    if (action == ACTION_RESULT)
+        options->result_file = option->value;
+    options->json |= action == ACTION_JSON;
+    options->quiet |= action == ACTION_QUIET;
+    options->help |= action == ACTION_HELP;
+    return 0;
+}
+
+/* Reads on after a fault, since a later option may say how to report it. The first one is kept. */
+static int read_controls(struct options *options, char **words, struct error *error)
+{
+    int first_status = 0;
+    while (is_option(*words)) {
+        struct option option;
+        struct error later_error;
+        struct error *report = first_status < 0 ? &later_error : error;
+        words = read_option(words, &option);
+        int status = check_option(&option, report);
+        if (status == 0 && option.control)
+            status = apply_control(options, &option, report);
+        if (first_status == 0)
+            first_status = status;
+    }
+    options->operands = *words && strcmp(*words, "--") == 0 ? words + 1 : words;
+    return first_status;
+}
+
+static int apply_flag(struct policy *policy, const struct option *option, struct error *error)
+{
+    if (option->control && option->control->action == ACTION_DISCARD)
+        return policy_assign(policy, field_by_key("filesystem.workdir"), "discard", NULL, error);
+    if (!option->field)
+        return 0;
+    if (!field_holds_paths(option->field))
+        return policy_assign(policy, option->field, option->value, NULL, error);
+    struct origin origin;
+    origin_of_caller(&origin);
+    return policy_assign(policy, option->field, option->value, &origin, error);
+}
+
+static int apply_flags(struct policy *policy, char **words, struct error *error)
+{
+    while (is_option(*words)) {
+        struct option option;
+        words = read_option(words, &option);
+        if (apply_flag(policy, &option, error) < 0)
+            return error_prefix(error, "%s", option.name);
+    }
+    return 0;
+}
+
+int options_parse(struct options *options, char **words, struct error *error)
+{
+    *options = (struct options){0};
+    policy_init(&options->policy);
+    int status = read_controls(options, words, error);
+    if (options->help)
+        return policy_finish(&options->policy, false, error);
+    if (status == 0 && options->policy_file)
+        status = policy_file_load(&options->policy, options->policy_file, error);
+    if (status == 0)
+        status = apply_flags(&options->policy, words, error);
+    if (status < 0)
+        return status;
+    return policy_finish(&options->policy, isatty(STDIN_FILENO) && isatty(STDOUT_FILENO), error);
+}
+
+static void print_control(FILE *out, const struct control *control)
+{
+    char label[64];
+    if (control->letter)
+        snprintf(label, sizeof label, "--%s, %s", control->flag, control->letter);
+    else
+        snprintf(label, sizeof label, "--%s %s", control->flag,
+                 control->placeholder ? control->placeholder : "");
+    help_print_option(out, label, control->help);
+}
+
+void options_print_help(FILE *out)
+{
+    for (const struct field *field = fields; field->kind; field++)
+        if (field->flag && !field_is_planned(field))
+            help_print_field(out, field);
+    for (size_t i = 0; i < COUNT_OF(controls); i++)
+        if (controls[i].action != ACTION_PLANNED)
+            print_control(out, &controls[i]);
+}
+
+void options_free(struct options *options)
+{
+    policy_free(&options->policy);
+}

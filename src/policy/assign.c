@@ -1,0 +1,76 @@
+#include "policy/assign.h"
+
+#include <string.h>
+
+#include "policy/environment.h"
+
+static int check_version(const char *text, struct error *error)
+{
+    static const struct quantity version = {DIMENSION_COUNT, 1, POLICY_VERSION, POLICY_VERSION};
+    uint64_t value;
+    if (quantity_parse(&version, text, &value, error) < 0 || value != POLICY_VERSION)
+        return refuse(error, "this holdfast reads version %d, not '%.64s'", POLICY_VERSION, text);
+    return 0;
+}
+
+static int refuse_choice(const struct field *field, const char *text, struct error *error)
+{
+    auto_buffer struct buffer choices = {0};
+    for (const char *const *choice = field->choices; *choice; choice++) {
+        const char *separator = choice == field->choices ? "" : choice[1] ? ", " : " or ";
+        buffer_printf(&choices, "%s%s", separator, *choice);
+    }
+    if (choices.failed)
+        return out_of_memory(error);
+    bool planned = field->planned_choices && is_one_of(text, field->planned_choices);
+    return refuse(error, "'%.64s' is %s; use %s", text, planned ? NOT_AVAILABLE : "not valid",
+                  buffer_text(&choices));
+}
+
+static int choose(const struct field *field, const char *text, unsigned *chosen,
+                  struct error *error)
+{
+    for (unsigned i = 0; field->choices[i]; i++) {
+        if (strcmp(field->choices[i], text) == 0) {
+            *chosen = i;
+            return 0;
+        }
+    }
+    return refuse_choice(field, text, error);
+}
+
+static int store(struct policy *policy, const struct field *field, const char *text,
+                 const struct origin *origin, struct error *error)
+{
+    void *slot = field_slot(field, policy);
+    switch (field->kind) {
+    case FIELD_VERSION:
+        return check_version(text, error);
+    case FIELD_FIXED:
+        return is_one_of(text, field->choices) ? 0 : refuse_choice(field, text, error);
+    case FIELD_CHOICE:
+        return choose(field, text, slot, error);
+    case FIELD_QUANTITY:
+        return quantity_parse(&field->quantity, text, slot, error);
+    case FIELD_READ_GRANTS:
+    case FIELD_WRITE_GRANTS:
+        return grants_add(slot, text, field->kind == FIELD_WRITE_GRANTS, origin, error);
+    case FIELD_PATTERNS:
+        return patterns_add(slot, text, origin, error);
+    case FIELD_VARIABLE_NAMES:
+        return environment_pass(policy, text, error);
+    case FIELD_VARIABLES:
+        return environment_set(policy, text, error);
+    default:
+        return refuse(error, NOT_AVAILABLE);
+    }
+}
+
+int policy_assign(struct policy *policy, const struct field *field, const char *text,
+                  const struct origin *origin, struct error *error)
+{
+    int status = store(policy, field, text, origin, error);
+    if (status == 0)
+        policy->named |= field_bit(field);
+    return status;
+}

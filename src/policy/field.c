@@ -1,0 +1,266 @@
+#include "policy/field.h"
+
+#include <assert.h>
+#include <string.h>
+
+#define AT(member) offsetof(struct policy, member)
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* Low enough that nanoseconds, and sums of thousands of sizes, fit in an int64_t. */
+#define LONGEST_MS (3650 * DAY_MS)
+#define LARGEST_BYTES (1024 * TIB)
+/* One below the kernel's PID_MAX_LIMIT, which leaves room for the sandbox's init. */
+#define MOST_PROCESSES (4194304 - 1)
+
+const char *const field_sections[] = {"filesystem", "network", "environment", "resources", NULL};
+
+const struct field fields[] = {
+    {
+        .key = "version",
+        .kind = FIELD_VERSION,
+        .help = "The version of the policy format",
+    },
+    {
+        .key = "profile",
+        .flag = "profile",
+        .kind = FIELD_FIXED,
+        .choices = WORDS("medium"),
+        .planned_choices = WORDS("low", "high", "auto"),
+        .placeholder = "NAME",
+        .help = "The defaults that the other settings refine: medium",
+    },
+    {
+        .key = "isolation",
+        .flag = "isolation",
+        .kind = FIELD_FIXED,
+        .choices = WORDS("container"),
+        .planned_choices = WORDS("process", "vm"),
+        .placeholder = "KIND",
+        .help = "What confines the command: container (namespaces, Landlock and seccomp)",
+    },
+    {
+        .key = "filesystem.workdir",
+        .flag = "workdir",
+        .kind = FIELD_CHOICE,
+        .offset = AT(workdir),
+        .initial = WORKDIR_REVIEW,
+        .choices =
+            WORDS([WORKDIR_NONE] = "none", [WORKDIR_READ] = "read", [WORKDIR_DISCARD] = "discard",
+                  [WORKDIR_REVIEW] = "review", [WORKDIR_WRITE] = "write"),
+        .placeholder = "MODE",
+        .help = "How the current folder is shared: review (changes are saved apart from it), "
+                "discard (changes are dropped), write (changes are real), read, or none",
+    },
+    {
+        .key = "filesystem.copy",
+        .flag = "copy",
+        .kind = FIELD_CHOICE,
+        .offset = AT(copy),
+        .initial = COPY_AUTO,
+        .choices = WORDS([COPY_AUTO] = "auto", [COPY_ALWAYS] = "always"),
+        .placeholder = "WHEN",
+        .help = "When to copy the current folder on disk instead of using an overlay: auto or "
+                "always. A copy starts slower; ask for one if files of other owners lie deep in "
+                "a large project",
+    },
+    {
+        .key = "filesystem.read",
+        .flag = "read",
+        .kind = FIELD_READ_GRANTS,
+        .offset = AT(read),
+        .placeholder = "PATH[:INSIDE]",
+        .help = "A host file or folder that the command may read, shown at INSIDE if given",
+    },
+    {
+        .key = "filesystem.write",
+        .flag = "write",
+        .kind = FIELD_WRITE_GRANTS,
+        .offset = AT(write),
+        .placeholder = "PATH[:INSIDE]",
+        .help = "A host file or folder that the command may change directly",
+    },
+    {
+        .key = "filesystem.hide",
+        .flag = "hide",
+        .kind = FIELD_PATTERNS,
+        .offset = AT(hide),
+        .placeholder = "PATTERN",
+        .help = "A path or glob to keep out of sight, besides the current folder's .env files. "
+                "A glob without a slash, such as '*.pem', matches at any depth",
+    },
+    {
+        .key = "network.mode",
+        .flag = "network",
+        .kind = FIELD_CHOICE,
+        .offset = AT(network),
+        .initial = NETWORK_NONE,
+        .choices = WORDS([NETWORK_NONE] = "none", [NETWORK_ALLOWLIST] = "allowlist"),
+        .planned_choices = WORDS("public"),
+        .placeholder = "MODE",
+        .help = "none, or allowlist with no rules: both leave only a private loopback",
+    },
+    {
+        .key = "environment.pass",
+        .flag = "env",
+        .kind = FIELD_VARIABLE_NAMES,
+        .offset = AT(pass),
+        .placeholder = "NAME",
+        .help = "A variable to hand on from the caller's environment",
+    },
+    {
+        .key = "environment.set",
+        .flag = "env",
+        .kind = FIELD_VARIABLES,
+        .offset = AT(set),
+        .placeholder = "NAME=VALUE",
+        .help = "A variable to set",
+    },
+    {
+        .key = "resources.cpu",
+        .flag = "cpus",
+        .kind = FIELD_QUANTITY,
+        .offset = AT(resources.millicores),
+        .initial = 2 * CORE_MILLICORES,
+        .quantity = {DIMENSION_MILLICORES, CORE_MILLICORES, 10, 4096 * CORE_MILLICORES},
+        .placeholder = "CORES",
+        .help = "Cores' worth of CPU, such as 4 or 0.5",
+    },
+    {
+        .key = "resources.cpu_seconds",
+        .flag = "cpu-time",
+        .kind = FIELD_QUANTITY,
+        .offset = AT(resources.cpu_ms),
+        .initial = UNLIMITED,
+        .quantity = {DIMENSION_MILLISECONDS, SECOND_MS, 1, LONGEST_MS},
+        .placeholder = "TIME",
+        .help = "CPU time for all processes together, in seconds or as 500ms, 2m, 1h",
+    },
+    {
+        .key = "resources.memory_mb",
+        .flag = "memory",
+        .kind = FIELD_QUANTITY,
+        .offset = AT(resources.memory_bytes),
+        .initial = 2048 * MIB,
+        .quantity = {DIMENSION_BYTES, MIB, 4 * MIB, LARGEST_BYTES},
+        .placeholder = "SIZE",
+        .help = "Memory for all processes together, in MiB or as 256M, 1.5G",
+    },
+    {
+        .key = "resources.timeout_seconds",
+        .flag = "timeout",
+        .kind = FIELD_QUANTITY,
+        .offset = AT(resources.timeout_ms),
+        .initial = 600 * SECOND_MS,
+        .quantity = {DIMENSION_MILLISECONDS, SECOND_MS, 1, LONGEST_MS},
+        .placeholder = "TIME",
+        .help = "Time by the clock, in seconds or as 500ms, 2m, 1h",
+        .default_help = "600 s, or none on a terminal",
+    },
+    {
+        .key = "resources.processes",
+        .flag = "processes",
+        .kind = FIELD_QUANTITY,
+        .offset = AT(resources.processes),
+        .initial = 512,
+        .quantity = {DIMENSION_COUNT, 1, 1, MOST_PROCESSES},
+        .placeholder = "COUNT",
+        .help = "Processes and threads alive at once",
+    },
+    {
+        .key = "resources.storage_mb",
+        .flag = "storage",
+        .kind = FIELD_QUANTITY,
+        .offset = AT(resources.storage_bytes),
+        .initial = 1024 * MIB, /* Stands only when memory is unlimited. */
+        .quantity = {DIMENSION_BYTES, MIB, 64 * KIB, LARGEST_BYTES},
+        .placeholder = "SIZE",
+        .help = "Room for files that do not go directly to the host, in MiB or as 64K, 1.5G",
+        .default_help = "half the memory",
+    },
+    {
+        .key = "resources.output_kb",
+        .flag = "max-output",
+        .kind = FIELD_QUANTITY,
+        .offset = AT(resources.output_bytes),
+        .initial = 1024 * KIB,
+        .quantity = {DIMENSION_BYTES, KIB, 0, GIB},
+        .placeholder = "SIZE",
+        .help = "How much of stdout and of stderr a result holds, in KiB or as 64K, 8M",
+    },
+
+    {.key = "image", .flag = "image", .kind = FIELD_PLANNED},
+    /* Not FIELD_PLANNED_RULES: an empty list here would forbid every program. */
+    {.key = "commands.allow", .flag = "command", .kind = FIELD_PLANNED},
+    {.key = "network.allow", .flag = "allow", .kind = FIELD_PLANNED_RULES},
+    {.key = "network.deny", .flag = "deny", .kind = FIELD_PLANNED_RULES},
+    {.key = "network.private", .flag = "allow-private", .kind = FIELD_PLANNED_RULES},
+    {.key = "network.publish", .flag = "publish", .kind = FIELD_PLANNED_RULES},
+    {.key = "secrets", .flag = "secret", .kind = FIELD_PLANNED},
+    {.key = "code", .flag = "check", .kind = FIELD_PLANNED},
+    {.key = "packages", .flag = "package", .kind = FIELD_PLANNED},
+    {.key = "audit", .flag = "audit", .kind = FIELD_PLANNED},
+    {.key = "databases", .flag = "database", .kind = FIELD_PLANNED},
+    {.kind = FIELD_END},
+};
+
+static_assert(COUNT_OF(fields) <= 64, "each field needs a bit in `named`");
+static_assert(sizeof(enum workdir_mode) == sizeof(unsigned), "a choice is stored as an unsigned");
+
+const struct field *field_by_key(const char *key)
+{
+    for (const struct field *field = fields; field->kind; field++)
+        if (strcmp(field->key, key) == 0)
+            return field;
+    return NULL;
+}
+
+const struct field *field_by_flag(const char *flag, const char *value)
+{
+    bool assigns = value && strchr(value, '=');
+    for (const struct field *field = fields; field->kind; field++) {
+        if (field->kind == FIELD_VARIABLE_NAMES && assigns)
+            continue;
+        if (field->flag && strcmp(field->flag, flag) == 0)
+            return field;
+    }
+    return NULL;
+}
+
+bool field_is_in(const struct field *field, const char *section)
+{
+    const char *dot = strchr(field->key, '.');
+    size_t length = dot ? (size_t)(dot - field->key) : 0;
+    return strlen(section) == length && strncmp(field->key, section, length) == 0;
+}
+
+const char *field_name(const struct field *field)
+{
+    const char *dot = strchr(field->key, '.');
+    return dot ? dot + 1 : field->key;
+}
+
+bool field_is_planned(const struct field *field)
+{
+    return field->kind == FIELD_PLANNED || field->kind == FIELD_PLANNED_RULES;
+}
+
+bool field_holds_paths(const struct field *field)
+{
+    return field->kind == FIELD_READ_GRANTS || field->kind == FIELD_WRITE_GRANTS ||
+           field->kind == FIELD_PATTERNS;
+}
+
+uint64_t field_bit(const struct field *field)
+{
+    return UINT64_C(1) << (field - fields);
+}
+
+void *field_slot(const struct field *field, struct policy *policy)
+{
+    return (char *)policy + field->offset;
+}
+
+const void *field_value(const struct field *field, const struct policy *policy)
+{
+    return (const char *)policy + field->offset;
+}

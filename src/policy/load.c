@@ -1,0 +1,185 @@
+#include "policy/load.h"
+
+#include <string.h>
+
+#include "policy/assign.h"
+#include "policy/document.h"
+#include "policy/environment.h"
+#include "policy/nearest.h"
+
+struct loader {
+    struct policy *policy;
+    const struct origin *origin;
+    size_t line; /* of the node at hand */
+    struct error *error;
+};
+
+static int expect(struct loader *loader, const struct node *node, enum node_kind kind)
+{
+    static const char *const descriptions[] = {
+        [NODE_SCALAR] = "a single value",
+        [NODE_LIST] = "a list, such as [a, b]",
+        [NODE_MAPPING] = "a mapping, such as {name: value}",
+    };
+    loader->line = node->line;
+    /* A list or section whose entries are all commented out is null in YAML. */
+    if (node->kind == kind || (node->kind == NODE_NULL && kind != NODE_SCALAR))
+        return 0;
+    if (node->kind == NODE_NULL)
+        return refuse(loader->error,
+                      "a value is missing (as text, ~, null or nothing need quotes)");
+    return refuse(loader->error, "expected %s", descriptions[kind]);
+}
+
+/* Among flags the later one wins, but the order of a file's keys must mean nothing. */
+static int check_new_variable(struct loader *loader, const char *name)
+{
+    int status = environment_check_name(name, loader->error);
+    if (status == 0 && environment_mentions(loader->policy, name))
+        return refuse(loader->error, "the variable '%s' is given twice", name);
+    return status;
+}
+
+static int load_scalar(struct loader *loader, const struct field *field, const struct node *node)
+{
+    int status = expect(loader, node, NODE_SCALAR);
+    if (status == 0 && field->kind == FIELD_VARIABLE_NAMES)
+        status = check_new_variable(loader, node->text);
+    if (status < 0)
+        return status;
+    return policy_assign(loader->policy, field, node->text, loader->origin, loader->error);
+}
+
+static int load_variable(struct loader *loader, const struct field *field, const struct node *node)
+{
+    loader->line = node->line;
+    int status = check_new_variable(loader, node->key);
+    if (status < 0)
+        return status;
+    if (expect(loader, node, NODE_SCALAR) < 0)
+        return error_prefix(loader->error, "%s", node->key);
+    auto_buffer struct buffer assignment = {0};
+    buffer_printf(&assignment, "%s=%s", node->key, node->text);
+    if (assignment.failed)
+        return out_of_memory(loader->error);
+    return policy_assign(loader->policy, field, assignment.data, loader->origin, loader->error);
+}
+
+static int load_entries(struct loader *loader, const struct field *field, const struct node *node,
+                        enum node_kind kind)
+{
+    int status = expect(loader, node, kind);
+    for (size_t i = 0; status == 0 && i < node->count; i++)
+        status = kind == NODE_LIST ? load_scalar(loader, field, &node->children[i])
+                                   : load_variable(loader, field, &node->children[i]);
+    loader->policy->named |= field_bit(field);
+    return status;
+}
+
+static bool is_empty_list(const struct node *node)
+{
+    return node->kind == NODE_NULL || (node->kind == NODE_LIST && node->count == 0);
+}
+
+static int load_field(struct loader *loader, const struct field *field, const struct node *node)
+{
+    if (field->kind == FIELD_PLANNED_RULES && is_empty_list(node))
+        return 0;
+    if (field_is_planned(field))
+        return refuse(loader->error, NOT_AVAILABLE);
+    if (field->kind == FIELD_VARIABLES)
+        return load_entries(loader, field, node, NODE_MAPPING);
+    if (field->kind == FIELD_VARIABLE_NAMES || field_holds_paths(field))
+        return load_entries(loader, field, node, NODE_LIST);
+    return load_scalar(loader, field, node);
+}
+
+/* Looks in every section, and at flags too, since people carry a flag's name into a file. */
+static const char *nearest_key(const char *section, const char *name)
+{
+    struct nearest nearest = {0};
+    for (const char *const *other = field_sections; *other; other++)
+        nearest_offer(&nearest, *other, name_distance(name, *other) + (section[0] != '\0'));
+    for (const struct field *field = fields; field->kind; field++) {
+        if (field_is_planned(field))
+            continue;
+        unsigned elsewhere = !field_is_in(field, section);
+        nearest_offer(&nearest, field->key, name_distance(name, field_name(field)) + elsewhere);
+        if (field->flag)
+            nearest_offer(&nearest, field->key, name_distance(name, field->flag) + elsewhere);
+    }
+    return nearest.answer;
+}
+
+static int refuse_unknown_key(const char *section, const char *name, struct error *error)
+{
+    const char *dot = strchr(name, '.');
+    if (dot && field_by_key(name))
+        return refuse(error, "write '%s' as the key '%s' inside '%.*s'", name, dot + 1,
+                      (int)(dot - name), name);
+    return refuse(error, "unknown key '%s%s%.64s'; the nearest valid key is '%s'", section,
+                  section[0] ? "." : "", name, nearest_key(section, dot ? dot + 1 : name));
+}
+
+static int load_member(struct loader *loader, const char *section, const struct node *node)
+{
+    loader->line = node->line;
+    for (const struct field *field = fields; field->kind; field++) {
+        if (!field_is_in(field, section) || strcmp(field_name(field), node->key) != 0)
+            continue;
+        int status = load_field(loader, field, node);
+        return status < 0 ? error_prefix(loader->error, "%s", field->key) : 0;
+    }
+    return refuse_unknown_key(section, node->key, loader->error);
+}
+
+/* NULL if `name` is no section. */
+static const struct field *first_field_in(const char *name)
+{
+    for (const struct field *field = fields; name[0] && field->kind; field++)
+        if (field_is_in(field, name))
+            return field;
+    return NULL;
+}
+
+static int load_section(struct loader *loader, const struct node *section,
+                        const struct field *first)
+{
+    loader->line = section->line;
+    if (section->kind != NODE_MAPPING && section->kind != NODE_NULL)
+        return refuse(loader->error, "%s: expected a mapping, with keys such as '%s'", section->key,
+                      field_name(first));
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < section->count; i++)
+        status = load_member(loader, section->key, &section->children[i]);
+    return status;
+}
+
+static int load_root(struct loader *loader, const struct node *root)
+{
+    /* More likely a file that failed to be written than a wish for the defaults. */
+    if (root->kind == NODE_NULL)
+        return refuse(loader->error, "the policy is empty; for the defaults, write {}");
+    int status = expect(loader, root, NODE_MAPPING);
+    for (size_t i = 0; status == 0 && i < root->count; i++) {
+        const struct node *node = &root->children[i];
+        const struct field *first = first_field_in(node->key);
+        status = first ? load_section(loader, node, first) : load_member(loader, "", node);
+    }
+    return status;
+}
+
+int policy_load(struct policy *policy, const char *name, const char *bytes, size_t length,
+                const struct origin *origin, struct error *error)
+{
+    struct document document = {0};
+    int status = document_parse(&document, bytes, length, error);
+    struct loader loader = {policy, origin, document.error_line, error};
+    if (status == 0)
+        status = load_root(&loader, &document.root);
+    document_free(&document);
+    if (status == 0)
+        return 0;
+    return loader.line > 0 ? error_prefix(error, "%.400s:%zu", name, loader.line)
+                           : error_prefix(error, "%.400s", name);
+}

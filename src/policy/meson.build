@@ -1,0 +1,22 @@
+policy = declare_dependency(
+    dependencies: [base, jansson, libyaml],
+    link_with: static_library(
+        'policy',
+        'assign.c',
+        'document.c',
+        'document_json.c',
+        'document_yaml.c',
+        'encoding.c',
+        'environment.c',
+        'field.c',
+        'load.c',
+        'nearest.c',
+        'paths.c',
+        'policy.c',
+        'quantity.c',
+        'schema.c',
+        'show.c',
+        'write.c',
+        dependencies: [base, jansson, libyaml],
+    ),
+)

@@ -1,0 +1,25 @@
+/* How grants and hide patterns are spelt, and the clean, absolute form that a policy holds. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/path.h"
+#include "policy/policy.h"
+
+/* Where paths start. Each is absolute, or empty if unknown: a path that needs it is refused. */
+struct origin {
+    char folder[PATH_MAX];
+    char home[PATH_MAX];
+};
+
+/* Adds PATH or PATH:INSIDE, unless the same grant is there already. */
+int grants_add(struct grants *grants, const char *text, bool writable, const struct origin *origin,
+               struct error *error);
+
+/* Appends the text that grants_add reads as this grant, from any origin. */
+int grant_spell(struct buffer *out, const struct grant *grant, struct error *error);
+
+void grants_free(struct grants *grants);
+
+/* Adds a glob, unless the same one is there already. */
+int patterns_add(struct strings *patterns, const char *text, const struct origin *origin,
+                 struct error *error);

@@ -1,0 +1,41 @@
+#include "policy/policy.h"
+
+#include "policy/field.h"
+#include "policy/paths.h"
+
+void policy_init(struct policy *policy)
+{
+    *policy = (struct policy){0};
+    for (const struct field *field = fields; field->kind; field++) {
+        if (field->kind == FIELD_CHOICE)
+            *(unsigned *)field_slot(field, policy) = (unsigned)field->initial;
+        else if (field->kind == FIELD_QUANTITY)
+            *(uint64_t *)field_slot(field, policy) = field->initial;
+    }
+}
+
+int policy_finish(struct policy *policy, bool interactive, struct error *error)
+{
+    (void)error; /* No two of today's fields can contradict each other. */
+    struct resources *resources = &policy->resources;
+    if (!policy_names(policy, "resources.storage_mb") && resources->memory_bytes != UNLIMITED)
+        resources->storage_bytes = resources->memory_bytes / 2;
+    if (interactive && !policy_names(policy, "resources.timeout_seconds"))
+        resources->timeout_ms = UNLIMITED;
+    return 0;
+}
+
+bool policy_names(const struct policy *policy, const char *key)
+{
+    const struct field *field = field_by_key(key);
+    return field && (policy->named & field_bit(field));
+}
+
+void policy_free(struct policy *policy)
+{
+    grants_free(&policy->read);
+    grants_free(&policy->write);
+    strings_free(&policy->hide);
+    strings_free(&policy->pass);
+    strings_free(&policy->set);
+}

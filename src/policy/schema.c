@@ -1,0 +1,129 @@
+/* Each function returns a new reference, or NULL without memory. jansson passes a NULL on. */
+#include "policy/schema.h"
+
+#include "policy/environment.h"
+#include "policy/show.h"
+#include "policy/write.h"
+
+/* Takes both references. */
+static json_t *with(json_t *object, const char *key, json_t *value)
+{
+    if (json_object_set_new(object, key, value) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+static json_t *describe_choice(const struct field *field)
+{
+    json_auto_t *choices = json_array();
+    for (const char *const *choice = field->choices; *choice; choice++)
+        if (json_array_append_new(choices, json_string(*choice)) < 0)
+            return NULL;
+    return json_pack("{sO ss}", "enum", choices, "default", field->choices[field->initial]);
+}
+
+static json_t *describe_bound(const struct quantity *quantity, uint64_t bound)
+{
+    if (bound % quantity->bare_unit == 0)
+        return show_quantity(quantity, bound);
+    return json_real((double)bound / (double)quantity->bare_unit);
+}
+
+static json_t *describe_quantity(const struct field *field)
+{
+    const struct quantity *quantity = &field->quantity;
+    auto_buffer struct buffer pattern = {0};
+    quantity_append_pattern(&pattern, quantity);
+    if (pattern.failed)
+        return NULL;
+    const char *number = quantity->dimension == DIMENSION_COUNT ? "integer" : "number";
+    json_t *schema = json_pack("{s[ss]}", "type", number, "string");
+    schema = with(schema, "minimum", describe_bound(quantity, quantity->least));
+    schema = with(schema, "maximum", describe_bound(quantity, quantity->most));
+    schema = with(schema, "pattern", json_string(pattern.data));
+    if (field->default_help)
+        return schema;
+    return with(schema, "default", show_quantity(quantity, field->initial));
+}
+
+static json_t *describe_path(void)
+{
+    return json_pack("{ss si}", "type", "string", "minLength", 1);
+}
+
+static json_t *describe_variable_name(void)
+{
+    return json_pack("{ss ss si}", "type", "string", "pattern", "^[^=]+$", "maxLength",
+                     VARIABLE_NAME_MAX_BYTES);
+}
+
+static json_t *describe_list(json_t *item)
+{
+    json_t *schema = json_pack("{ss si}", "type", "array", "maxItems", POLICY_MAX_ENTRIES);
+    return with(schema, "items", item);
+}
+
+static json_t *describe_variables(void)
+{
+    json_t *schema =
+        json_pack("{ss si s{s[sss]}}", "type", "object", "maxProperties", POLICY_MAX_ENTRIES,
+                  "additionalProperties", "type", "string", "number", "boolean");
+    return with(schema, "propertyNames", describe_variable_name());
+}
+
+static json_t *describe_value(const struct field *field)
+{
+    switch (field->kind) {
+    case FIELD_VERSION:
+        return json_pack("{si}", "const", POLICY_VERSION);
+    case FIELD_FIXED:
+    case FIELD_CHOICE:
+        return describe_choice(field);
+    case FIELD_QUANTITY:
+        return describe_quantity(field);
+    case FIELD_READ_GRANTS:
+    case FIELD_WRITE_GRANTS:
+    case FIELD_PATTERNS:
+        return describe_list(describe_path());
+    case FIELD_VARIABLE_NAMES:
+        return with(describe_list(describe_variable_name()), "uniqueItems", json_true());
+    case FIELD_VARIABLES:
+        return describe_variables();
+    default:
+        return NULL;
+    }
+}
+
+static json_t *describe_fields(const char *section)
+{
+    json_t *properties = json_object();
+    for (const struct field *field = fields; field->kind; field++) {
+        if (field_is_planned(field) || !field_is_in(field, section))
+            continue;
+        json_t *schema = with(describe_value(field), "description", json_string(field->help));
+        properties = with(properties, field_name(field), schema);
+    }
+    return properties;
+}
+
+/* Makes `schema` that of an object with these keys and no others. */
+static json_t *with_only(json_t *schema, json_t *properties)
+{
+    schema = with(schema, "type", json_string("object"));
+    schema = with(schema, "additionalProperties", json_false());
+    return with(schema, "properties", properties);
+}
+
+int policy_schema(struct buffer *out, struct error *error)
+{
+    json_t *properties = describe_fields("");
+    for (const char *const *name = field_sections; *name; name++)
+        properties = with(properties, *name, with_only(json_object(), describe_fields(*name)));
+    json_t *head = json_pack("{ss ss}", "$schema", "https://json-schema.org/draft/2020-12/schema",
+                             "title", "holdfast policy");
+    json_auto_t *schema = with_only(head, properties);
+    if (schema)
+        write_json(out, schema);
+    return !schema || out->failed ? out_of_memory(error) : 0;
+}

@@ -1,0 +1,153 @@
+#include "policy/show.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "policy/paths.h"
+#include "policy/write.h"
+
+/* Values pass upwards as new references. NULL is a failure, and leaves a message. */
+static json_t *checked(json_t *value, struct error *error)
+{
+    if (!value)
+        out_of_memory(error);
+    return value;
+}
+
+json_t *show_quantity(const struct quantity *quantity, uint64_t value)
+{
+    if (value == UNLIMITED)
+        return json_string("none");
+    if (value % quantity->bare_unit == 0)
+        return json_integer((json_int_t)(value / quantity->bare_unit));
+    if (quantity->dimension != DIMENSION_BYTES)
+        return json_real((double)value / (double)quantity->bare_unit);
+    /* A fraction of a MiB can need twenty decimals. */
+    return value % KIB == 0 ? json_sprintf("%" PRIu64 "KiB", value / KIB)
+                            : json_sprintf("%" PRIu64 "B", value);
+}
+
+static int check_utf8(const char *text, struct error *error)
+{
+    uint32_t code_point;
+    for (size_t left = strlen(text), size; left > 0; text += size, left -= size) {
+        size = utf8_decode(text, left, &code_point);
+        if (size == 0)
+            return refuse(error, "an entry is not UTF-8, so no policy file can hold it");
+    }
+    return 0;
+}
+
+static int append_string(json_t *list, const char *text, struct error *error)
+{
+    int status = check_utf8(text, error);
+    if (status == 0 && json_array_append_new(list, json_string(text)) < 0)
+        return out_of_memory(error);
+    return status;
+}
+
+static int append_variable(json_t *mapping, const char *assignment, struct error *error)
+{
+    int status = check_utf8(assignment, error);
+    if (status < 0)
+        return status;
+    size_t length = strcspn(assignment, "=");
+    auto_free char *name = strndup(assignment, length);
+    if (!name || json_object_set_new(mapping, name, json_string(assignment + length + 1)) < 0)
+        return out_of_memory(error);
+    return 0;
+}
+
+static json_t *show_strings(const struct strings *strings, struct error *error)
+{
+    json_auto_t *list = checked(json_array(), error);
+    for (size_t i = 0; list && i < strings->count; i++)
+        if (append_string(list, strings->items[i], error) < 0)
+            return NULL;
+    return json_incref(list);
+}
+
+static json_t *show_variables(const struct strings *assignments, struct error *error)
+{
+    json_auto_t *mapping = checked(json_object(), error);
+    for (size_t i = 0; mapping && i < assignments->count; i++)
+        if (append_variable(mapping, assignments->items[i], error) < 0)
+            return NULL;
+    return json_incref(mapping);
+}
+
+static json_t *show_grants(const struct grants *grants, struct error *error)
+{
+    json_auto_t *list = checked(json_array(), error);
+    for (size_t i = 0; list && i < grants->count; i++) {
+        auto_buffer struct buffer text = {0};
+        if (grant_spell(&text, &grants->items[i], error) < 0 ||
+            append_string(list, buffer_text(&text), error) < 0)
+            return NULL;
+    }
+    return json_incref(list);
+}
+
+static json_t *show_field(const struct field *field, const struct policy *policy,
+                          struct error *error)
+{
+    const void *value = field_value(field, policy);
+    switch (field->kind) {
+    case FIELD_VERSION:
+        return checked(json_integer(POLICY_VERSION), error);
+    case FIELD_FIXED:
+        return checked(json_string(field->choices[0]), error);
+    case FIELD_CHOICE:
+        return checked(json_string(field->choices[*(const unsigned *)value]), error);
+    case FIELD_QUANTITY:
+        return checked(show_quantity(&field->quantity, *(const uint64_t *)value), error);
+    case FIELD_READ_GRANTS:
+    case FIELD_WRITE_GRANTS:
+        return show_grants(value, error);
+    case FIELD_PATTERNS:
+    case FIELD_VARIABLE_NAMES:
+        return show_strings(value, error);
+    case FIELD_VARIABLES:
+        return show_variables(value, error);
+    default:
+        refuse(error, "it has no value to show");
+        return NULL;
+    }
+}
+
+static json_t *show_section(const char *section, const struct policy *policy, struct error *error)
+{
+    json_auto_t *mapping = checked(json_object(), error);
+    for (const struct field *field = fields; mapping && field->kind; field++) {
+        if (field_is_planned(field) || !field_is_in(field, section))
+            continue;
+        json_t *value = show_field(field, policy, error);
+        if (!value) {
+            error_prefix(error, "cannot show %s", field->key);
+            return NULL;
+        }
+        if (json_object_set_new(mapping, field_name(field), value) < 0)
+            return checked(NULL, error);
+    }
+    return json_incref(mapping);
+}
+
+int policy_show(struct buffer *out, const struct policy *policy, enum policy_format format,
+                struct error *error)
+{
+    json_auto_t *root = show_section("", policy, error);
+    if (!root)
+        return -error->code;
+    for (const char *const *name = field_sections; *name; name++) {
+        json_t *section = show_section(*name, policy, error);
+        if (!section)
+            return -error->code;
+        if (json_object_set_new(root, *name, section) < 0)
+            return out_of_memory(error);
+    }
+    if (format == FORMAT_JSON)
+        write_json(out, root);
+    else
+        write_yaml(out, root);
+    return out->failed ? out_of_memory(error) : 0;
+}
