@@ -3,6 +3,7 @@
 #include <yaml.h>
 
 #include "base/list.h"
+#include "base/text.h"
 #include "policy/document.h"
 
 struct reader {
@@ -45,8 +46,14 @@ static int check_tag_directives(struct reader *reader)
 }
 
 /* The commonest slips, which libyaml's own words do not explain. */
-static const char *syntax_hint(const yaml_parser_t *parser)
+static const char *syntax_hint(const yaml_parser_t *parser, const char *text)
 {
+    if (starts_with(text, "```"))
+        return "; remove the ``` lines";
+    if (starts_with(text, "//") || starts_with(text, "/*"))
+        return "; JSON has no comments, and YAML's start with #";
+    if (strstr(text, "\xc2\xa0"))
+        return "; the text has a no-break space (U+00A0), which is not a space here";
     if (parser->context && strstr(parser->context, "alias"))
         return "; put a value that starts with * in quotes";
     if (strstr(parser->problem, "cannot start any token"))
@@ -62,7 +69,8 @@ static int refuse_syntax(struct reader *reader)
     if (parser->error == YAML_READER_ERROR)
         return refuse_at(reader, reader->text + parser->problem_offset, parser->problem);
     reader->line = parser->problem_mark.line + 1;
-    return refuse(reader->error, "not valid YAML: %s%s", parser->problem, syntax_hint(parser));
+    return refuse(reader->error, "not valid YAML: %s%s", parser->problem,
+                  syntax_hint(parser, reader->text));
 }
 
 static int check_plain(const yaml_char_t *anchor, const yaml_char_t *tag, struct error *error)

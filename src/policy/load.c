@@ -94,19 +94,26 @@ static int load_field(struct loader *loader, const struct field *field, const st
     return load_scalar(loader, field, node);
 }
 
-/* Looks in every section, and at flags too, since people carry a flag's name into a file. */
+/* A key in another section is offered only if it is clearly the nearer one. */
+static unsigned key_distance(const char *typed, const char *valid, bool same_section)
+{
+    unsigned distance = name_distance(typed, valid);
+    return same_section ? distance : 2 * distance + 1;
+}
+
+/* Looks at flags too, since people carry a flag's name into a file. */
 static const char *nearest_key(const char *section, const char *name)
 {
     struct nearest nearest = {0};
     for (const char *const *other = field_sections; *other; other++)
-        nearest_offer(&nearest, *other, name_distance(name, *other) + (section[0] != '\0'));
+        nearest_offer(&nearest, *other, key_distance(name, *other, !section[0]));
     for (const struct field *field = fields; field->kind; field++) {
         if (field_is_planned(field))
             continue;
-        unsigned elsewhere = !field_is_in(field, section);
-        nearest_offer(&nearest, field->key, name_distance(name, field_name(field)) + elsewhere);
+        bool here = field_is_in(field, section);
+        nearest_offer(&nearest, field->key, key_distance(name, field_name(field), here));
         if (field->flag)
-            nearest_offer(&nearest, field->key, name_distance(name, field->flag) + elsewhere);
+            nearest_offer(&nearest, field->key, key_distance(name, field->flag, here));
     }
     return nearest.answer;
 }
