@@ -1,0 +1,16 @@
+version: 1
+
+filesystem:
+  workdir: discard
+
+environment:
+  pass: [CC, CFLAGS]
+  set:
+    CI: "true"
+
+resources:
+  cpu: 4
+  memory_mb: 4G
+  storage_mb: 1.5G
+  timeout_seconds: 20m
+  processes: 1024

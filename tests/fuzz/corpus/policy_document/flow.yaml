@@ -1,0 +1,2 @@
+---
+{filesystem: {read: ['~', "a\tb"]}, environment: {set: {A: NO}}} # flow

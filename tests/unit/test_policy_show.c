@@ -1,0 +1,169 @@
+#include "unit.h"
+
+#include <inttypes.h>
+
+#include "policy/assign.h"
+#include "policy/load.h"
+#include "policy/show.h"
+
+#define auto_policy __attribute__((cleanup(policy_free)))
+
+static const struct origin here = {"/workspace/[a] b", "/home/ada"};
+static const struct origin elsewhere = {"/srv", "/root"};
+
+static void append_random_text(struct buffer *out, uint64_t *seed)
+{
+    static const char *const pieces[] = {
+        "a",
+        "B",
+        "/",
+        "/",
+        "..",
+        "~",
+        "*",
+        "[",
+        "\\",
+        "\"",
+        "'",
+        " ",
+        "#",
+        ": ",
+        "=",
+        "=",
+        "-",
+        "\n",
+        "\t",
+        "\x1b",
+        "null",
+        "no",
+        "1.10",
+        "%TAG",
+        "/input",
+        ":/mnt",
+        "\xc3\xa9",
+        "\xc2\x85",
+        "\xe2\x80\xa8",
+        "\xef\xbb\xbf",
+        "\xef\xbf\xbf",
+        "\xf0\x9f\x98\x80",
+    };
+    for (uint64_t count = 1 + random_below(seed, 4); count > 0; count--)
+        buffer_append_text(out, pieces[random_below(seed, COUNT_OF(pieces))]);
+}
+
+static void append_random_amount(struct buffer *out, const struct quantity *quantity,
+                                 uint64_t *seed)
+{
+    static const char *const steps[] = {[DIMENSION_COUNT] = "",
+                                        [DIMENSION_MILLICORES] = "e-3",
+                                        [DIMENSION_BYTES] = "B",
+                                        [DIMENSION_MILLISECONDS] = "ms"};
+    uint64_t amount = random_below(seed, quantity->most) >> random_below(seed, 30);
+    if (random_below(seed, 8) == 0)
+        buffer_append_text(out, "none");
+    else
+        buffer_printf(out, "%" PRIu64 "%s", amount, steps[quantity->dimension]);
+}
+
+/* A value that is refused is simply left out. */
+static void assign_at_random(struct policy *policy, const struct field *field, uint64_t *seed)
+{
+    auto_buffer struct buffer text = {0};
+    struct error error;
+    if (field->kind == FIELD_QUANTITY)
+        append_random_amount(&text, &field->quantity, seed);
+    else if (field->kind == FIELD_CHOICE)
+        buffer_append_text(&text, field->choices[random_below(seed, 2)]);
+    else
+        append_random_text(&text, seed);
+    policy_assign(policy, field, buffer_text(&text), &here, &error);
+}
+
+static void assert_same_strings(const struct strings *a, const struct strings *b)
+{
+    assert_int_equal(a->count, b->count);
+    for (size_t i = 0; i < a->count; i++)
+        assert_string_equal(a->items[i], b->items[i]);
+}
+
+static void assert_same_grants(const struct grants *a, const struct grants *b)
+{
+    assert_int_equal(a->count, b->count);
+    for (size_t i = 0; i < a->count; i++) {
+        const struct grant *left = &a->items[i], *right = &b->items[i];
+        assert_string_equal(left->host, right->host);
+        assert_string_equal(left->inside ? left->inside : "", right->inside ? right->inside : "");
+        assert_int_equal(left->own_folder, right->own_folder);
+    }
+}
+
+static void assert_loads_as(const struct buffer *text, const struct policy *expected)
+{
+    auto_policy struct policy policy;
+    struct error error;
+    policy_init(&policy);
+    if (policy_load(&policy, "shown", text->data, text->length, &elsewhere, &error) < 0)
+        fail_msg("%s\n%s", error.message, text->data);
+    assert_int_equal(policy_finish(&policy, true, &error), 0);
+    assert_int_equal(policy.workdir, expected->workdir);
+    assert_int_equal(policy.copy, expected->copy);
+    assert_int_equal(policy.network, expected->network);
+    assert_memory_equal(&policy.resources, &expected->resources, sizeof policy.resources);
+    assert_same_grants(&policy.read, &expected->read);
+    assert_same_grants(&policy.write, &expected->write);
+    assert_same_strings(&policy.hide, &expected->hide);
+    assert_same_strings(&policy.pass, &expected->pass);
+    assert_same_strings(&policy.set, &expected->set);
+}
+
+/* Returns whether the policy could be shown. */
+static bool try_round_trip(uint64_t seed, enum policy_format format)
+{
+    auto_policy struct policy policy;
+    auto_buffer struct buffer text = {0};
+    struct error error;
+    policy_init(&policy);
+    for (const struct field *field = fields; field->kind; field++)
+        for (uint64_t count = random_below(&seed, 4); count > 0; count--)
+            assign_at_random(&policy, field, &seed);
+    assert_int_equal(policy_finish(&policy, false, &error), 0);
+    if (policy_show(&text, &policy, format, &error) < 0)
+        return false;
+    assert_loads_as(&text, &policy);
+    return true;
+}
+
+TEST(what_is_shown_loads_back_the_same)
+{
+    unsigned shown = 0;
+    for (uint64_t seed = 0; seed < 2000; seed++)
+        shown += try_round_trip(seed, seed % 2 ? FORMAT_JSON : FORMAT_YAML);
+    assert_in_range(shown, 1900, 2000);
+}
+
+static void assert_not_shown(const char *flag, const char *value, const char *cause)
+{
+    static const struct origin colon = {"/a:", "/home/ada"};
+    auto_policy struct policy policy;
+    auto_buffer struct buffer text = {0};
+    struct error error;
+    policy_init(&policy);
+    assert_int_equal(policy_assign(&policy, field_by_flag(flag, value), value, &colon, &error), 0);
+    assert_int_equal(policy_show(&text, &policy, FORMAT_YAML, &error), -EINVAL);
+    assert_contains(error.message, cause);
+}
+
+TEST(what_a_file_cannot_say_is_not_shown)
+{
+    assert_not_shown("read", "b", "a colon in '/a:/b'");
+    assert_not_shown("env", "A=caf\xe9", "environment.set: an entry is not UTF-8");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(what_is_shown_loads_back_the_same),
+        cmocka_unit_test(what_a_file_cannot_say_is_not_shown),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
