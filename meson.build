@@ -46,3 +46,17 @@ source_root = include_directories('src')
 
 # Each folder may use only those above it.
 subdir('src/base')
+subdir('src/policy')
+subdir('src/host')
+subdir('src/jail')
+subdir('src/workspace')
+subdir('src/view')
+subdir('src/sandbox')
+subdir('src/cli')
+
+executable('holdfast', cli_sources, dependencies: sandbox, install: true)
+
+subdir('tests/unit')
+if get_option('fuzz')
+    subdir('tests/fuzz')
+endif

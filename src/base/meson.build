@@ -3,11 +3,14 @@ base = declare_dependency(
     link_with: static_library(
         'base',
         'buffer.c',
+        'channel.c',
         'error.c',
         'io.c',
+        'lease.c',
         'list.c',
         'path.c',
         'text.c',
+        'tree.c',
         include_directories: source_root,
     ),
 )

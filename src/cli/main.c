@@ -41,10 +41,10 @@ static int fill_standard_streams(void)
 int main(int argc, char **argv)
 {
     if (fill_standard_streams() < 0)
-        return EXIT_REFUSED;
+        return EXIT_NOTHING_RAN;
     if (argc < 2) {
         print_help(stderr);
-        return EXIT_REFUSED;
+        return EXIT_NOTHING_RAN;
     }
     const char *name = argv[1];
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
@@ -59,5 +59,5 @@ int main(int argc, char **argv)
         if (strcmp(name, commands[i].name) == 0)
             return commands[i].run(argv + 2);
     say("unknown command '%s'. `holdfast --help` lists the commands.", name);
-    return EXIT_REFUSED;
+    return EXIT_NOTHING_RAN;
 }

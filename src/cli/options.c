@@ -149,6 +149,7 @@ static int read_controls(struct options *options, char **words, struct error *er
         int status = check_option(&option, report);
         if (status == 0 && option.control)
             status = apply_control(options, &option, report);
+        options->insist_on_workdir |= strcmp(option.name, "--workdir") == 0;
         if (first_status == 0)
             first_status = status;
     }

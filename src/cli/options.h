@@ -10,6 +10,7 @@ struct options {
     struct policy policy; /* finished */
     const char *policy_file;
     const char *result_file;
+    bool insist_on_workdir; /* --workdir was typed; neither --rm nor a policy file counts */
     bool json;
     bool quiet;
     bool help;

@@ -207,5 +207,5 @@ int command_policy(char **words)
     if (dispatch(words, &error) == 0)
         return 0;
     say("%s", error.message);
-    return EXIT_REFUSED;
+    return EXIT_NOTHING_RAN;
 }

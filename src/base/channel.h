@@ -1,0 +1,25 @@
+/* Messages of a fixed size, with descriptors, between two of holdfast's processes. */
+#pragma once
+
+#include <stddef.h>
+
+enum {
+    CHANNEL_FDS_MAX = 4
+};
+
+struct fds {
+    int items[CHANNEL_FDS_MAX];
+    size_t count;
+};
+
+#define auto_fds __attribute__((cleanup(fds_close)))
+
+void fds_close(struct fds *fds);
+
+int channel_pair(int ends[2]);
+
+/* Sends copies of `fds`, which may be NULL. */
+int channel_send(int channel, const void *message, size_t size, const struct fds *fds);
+
+/* Returns 0, -EPIPE once the other end is closed, or -EPROTO for a message of another size. */
+int channel_receive(int channel, void *message, size_t size, struct fds *fds);

@@ -1,0 +1,128 @@
+/* `holdfast run`. */
+#include <ctype.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/io.h"
+#include "base/path.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/say.h"
+#include "sandbox/sandbox.h"
+
+static void print_help(void)
+{
+    fputs("Usage: holdfast run [OPTIONS] [--] COMMAND [ARG...]\n\n"
+          "Runs a command in a fresh sandbox. It sees the system, your toolchains and a private\n"
+          "view of the current folder, and nothing else of this machine or the network.\n\n"
+          "Options:\n",
+          stdout);
+    options_print_help(stdout);
+    fputs("\nExit codes: the command's own; 128+N for signal N; 124 for a timeout; 125 if nothing\n"
+          "ran; 126 if the command cannot be executed; 127 if it was not found.\n\n"
+          "Example:\n"
+          "  holdfast run --read ~/data --memory 512M -- python3 analyse.py\n",
+          stdout);
+}
+
+static int add_steering(struct strings *steering, const char *path, struct error *error)
+{
+    char folder[PATH_MAX];
+    char absolute[PATH_MAX];
+    if (!path)
+        return 0;
+    if (path[0] != '/' && !getcwd(folder, sizeof folder))
+        return fail(error, errno, "cannot find the current folder");
+    if (path_join(absolute, path[0] == '/' ? "" : folder, path) < 0)
+        return fail(error, ENAMETOOLONG, "cannot use %s", path);
+    return strings_add(steering, absolute) < 0 ? out_of_memory(error) : 0;
+}
+
+static int run(const struct options *options, struct result *result, struct error *error)
+{
+    if (!options->operands[0])
+        return refuse(error, "no command was given. Try: holdfast run -- python3 analyse.py");
+    auto_strings struct strings steering = {0};
+    if (add_steering(&steering, options->policy_file, error) < 0 ||
+        add_steering(&steering, options->result_file, error) < 0)
+        return -error->code;
+    struct sandbox_request request = {
+        .policy = &options->policy,
+        .insist_on_workdir = options->insist_on_workdir,
+        .steering = &steering,
+        .output = options->json          ? OUTPUT_KEEP
+                  : options->result_file ? OUTPUT_PASS_AND_KEEP
+                                         : OUTPUT_PASS,
+    };
+    sandbox_run(&request, options->operands, result);
+    return 0;
+}
+
+static int write_result(const struct result *result, int fd)
+{
+    auto_buffer struct buffer text = {0};
+    int status = result_to_json(result, &text);
+    if (status == 0)
+        status = write_all(fd, text.data, text.length);
+    if (status < 0)
+        say("cannot write the result: %s", strerror(-status));
+    return status;
+}
+
+static bool nothing_ran(const struct result *result)
+{
+    return result->status == STATUS_REJECTED || result->status == STATUS_SETUP_FAILED;
+}
+
+static void tell_person(const struct result *result, bool quiet)
+{
+    const char *message = result->message;
+    /* That nothing ran, or that work was lost, is an error and no notice. */
+    if (quiet && !nothing_ran(result) && result->cause != CAUSE_SANDBOX)
+        return;
+    if (result->cause == CAUSE_LIMIT)
+        say("stopped: %c%s", tolower((unsigned char)message[0]), message + 1);
+    else if (message[0] && !result->self_evident)
+        say("%s", message);
+    for (size_t i = 0; !quiet && i < result->notices.count; i++)
+        say("%s", result->notices.items[i]);
+}
+
+static int report(const struct options *options, const struct result *result, int result_file)
+{
+    bool delivered = result_file < 0 || write_result(result, result_file) == 0;
+    if (options->json)
+        delivered &= write_result(result, STDOUT_FILENO) == 0;
+    if (!options->json || nothing_ran(result))
+        tell_person(result, options->quiet);
+    return delivered || result->own_exit_code != 0 ? result->own_exit_code : EXIT_FAILURE;
+}
+
+int command_run(char **words)
+{
+    struct options options;
+    struct error error = {0};
+    int status = options_parse(&options, words, &error);
+    if (options.help) {
+        print_help();
+        options_free(&options);
+        return 0;
+    }
+    struct result result;
+    if (result_init(&result) < 0)
+        status = fail(&error, errno, "cannot get random bytes");
+    /* Before the run: a bad path must stop it, and the command must not choose where this leads. */
+    auto_close int result_file = -1;
+    if (options.result_file) {
+        result_file = open(options.result_file, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+        if (result_file < 0 && status == 0)
+            status = refuse(&error, "--result: cannot write %s: %s", options.result_file,
+                            strerror(errno));
+    }
+    if (status < 0 || run(&options, &result, &error) < 0)
+        result_set_error(&result, &error);
+    int code = report(&options, &result, result_file);
+    result_free(&result);
+    options_free(&options);
+    return code;
+}

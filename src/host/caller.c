@@ -1,0 +1,132 @@
+#include "host/caller.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+#include "base/path.h"
+
+#define DEFAULT_NAME "user"
+
+enum {
+    ID_INSIDE_FOR_ROOT = 1000
+};
+
+/*
+ * Host ids for a root caller's command, by preference. Neither lies in a range that distributions,
+ * systemd or subuid files hand out. The second is for a container with only 65,536 ids.
+ */
+static const uint32_t dedicated_ids[] = {2000000000, 65530};
+
+static bool is_mapped(const char *map, uint32_t id)
+{
+    for (char *end = NULL;; map = end) {
+        unsigned long first = strtoul(map, &end, 10);
+        if (end == map)
+            return false;
+        (void)strtoul(end, &end, 10);
+        unsigned long count = strtoul(end, &end, 10);
+        if (id >= first && id - first < count)
+            return true;
+    }
+}
+
+/* Root of a user namespace is an ordinary user to the kernel, which does not own /proc to it. */
+static bool is_machines_root(void)
+{
+    struct stat info;
+    return stat("/proc", &info) < 0 || info.st_uid == 0;
+}
+
+static int choose_ids_for_root(struct caller *caller, struct error *error)
+{
+    char uids[4096];
+    char gids[4096];
+    if (read_setting(AT_FDCWD, "/proc/self/uid_map", uids, sizeof uids) < 0 ||
+        read_setting(AT_FDCWD, "/proc/self/gid_map", gids, sizeof gids) < 0)
+        return fail(error, errno, "holdfast needs user namespaces and /proc: /proc/self/uid_map");
+    caller->inside = (struct identity){ID_INSIDE_FOR_ROOT, ID_INSIDE_FOR_ROOT};
+    for (size_t i = 0; i < COUNT_OF(dedicated_ids); i++) {
+        if (is_mapped(uids, dedicated_ids[i]) && is_mapped(gids, dedicated_ids[i])) {
+            caller->host = (struct identity){dedicated_ids[i], dedicated_ids[i]};
+            caller->is_root = true;
+            return 0;
+        }
+    }
+    if (is_machines_root())
+        return fail(error, EPERM,
+                    "this user namespace has no spare id, and the command must not run as root");
+    return 0;
+}
+
+/* The text goes into passwd and group files, where these characters have a meaning. */
+static void set_field(char *field, size_t size, const char *text)
+{
+    if (text && text[0] && strlen(text) < size && !strpbrk(text, ":\n"))
+        memcpy(field, text, strlen(text) + 1);
+}
+
+static void look_up_account(struct caller *caller)
+{
+    set_field(caller->user_name, sizeof caller->user_name, DEFAULT_NAME);
+    set_field(caller->group_name, sizeof caller->group_name, DEFAULT_NAME);
+    set_field(caller->shell, sizeof caller->shell, "/bin/sh");
+    if (caller->own.uid == 0) {
+        set_field(caller->account_home, sizeof caller->account_home, "/root");
+        return;
+    }
+    const struct passwd *user = getpwuid(caller->own.uid);
+    if (user) {
+        set_field(caller->user_name, sizeof caller->user_name, user->pw_name);
+        set_field(caller->shell, sizeof caller->shell, user->pw_shell);
+        if (user->pw_dir[0] == '/')
+            path_clean(caller->account_home, "/", user->pw_dir);
+    }
+    const struct group *group = getgrgid(caller->own.gid);
+    set_field(caller->group_name, sizeof caller->group_name, group ? group->gr_name : NULL);
+}
+
+static void drop_links(char *path)
+{
+    char real[PATH_MAX];
+    if (path[0] && realpath(path, real))
+        memcpy(path, real, strlen(real) + 1);
+}
+
+static void find_home(struct caller *caller)
+{
+    const char *home = getenv("HOME");
+    if (!home || home[0] != '/')
+        home = caller->account_home;
+    if (home[0])
+        path_clean(caller->named_home, "/", home);
+    memcpy(caller->home, caller->named_home, strlen(caller->named_home) + 1);
+    drop_links(caller->home);
+    drop_links(caller->account_home);
+}
+
+int caller_identify(struct caller *caller, struct error *error)
+{
+    *caller = (struct caller){.own = {geteuid(), getegid()}};
+    if (getuid() != caller->own.uid || getgid() != caller->own.gid)
+        return refuse(error, "holdfast must not be installed setuid or setgid");
+    caller->inside = caller->host = caller->own;
+    if (caller->own.uid == 0 && choose_ids_for_root(caller, error) < 0)
+        return -error->code;
+    if (!getcwd(caller->folder, sizeof caller->folder) || caller->folder[0] != '/')
+        return fail(error, errno, "cannot find the current folder");
+    look_up_account(caller);
+    find_home(caller);
+    return 0;
+}
+
+bool caller_home_within(const struct caller *caller, const char *folder)
+{
+    return (caller->home[0] && path_within(caller->home, folder)) ||
+           (caller->account_home[0] && path_within(caller->account_home, folder));
+}

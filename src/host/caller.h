@@ -1,0 +1,31 @@
+/* Who started holdfast, from where, and who the command will be. */
+#pragma once
+
+#include <limits.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct identity {
+    uid_t uid;
+    gid_t gid;
+};
+
+struct caller {
+    struct identity own;
+    struct identity inside; /* the command, as it sees itself */
+    struct identity host;   /* the command, as the host sees it */
+    bool is_root;           /* `host` is a dedicated id and not the caller's own */
+    char user_name[256];    /* both as seen inside */
+    char group_name[256];
+    char shell[256];
+    char named_home[PATH_MAX];   /* $HOME, made clean; "" if there is none */
+    char home[PATH_MAX];         /* the same without links */
+    char account_home[PATH_MAX]; /* what the user database says, which may differ */
+    char folder[PATH_MAX];       /* the current one */
+};
+
+int caller_identify(struct caller *caller, struct error *error);
+
+/* Is `folder` a home of the caller, or above one? */
+bool caller_home_within(const struct caller *caller, const char *folder);

@@ -1,0 +1,14 @@
+/* What git needs from outside the project: the caller's name, and a worktree's repository. */
+#pragma once
+
+#include "base/buffer.h"
+#include "host/caller.h"
+
+/* Appends a configuration that holds the caller's name and address, if git knows either. */
+void git_describe_user(const struct caller *caller, struct buffer *out);
+
+/*
+ * If `project` is a linked worktree that its repository knows, puts the repository's git folder in
+ * `common` (PATH_MAX bytes) and the path by which the project names it in `named`.
+ */
+bool git_find_repository(const char *project, char *common, char *named);

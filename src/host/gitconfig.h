@@ -1,0 +1,15 @@
+/* A reader for git's configuration syntax. holdfast never runs git on the host. */
+#pragma once
+
+/* `section` and `key` are in lower case. `subsection` is "" when there is none. */
+struct git_setting {
+    const char *section;
+    const char *subsection;
+    const char *key;
+    const char *value;
+};
+
+typedef void git_setting_visitor(const struct git_setting *setting, void *context);
+
+/* Visits each `key = value`. Lines that make no sense and over-long values are passed over. */
+void gitconfig_parse(const char *text, git_setting_visitor *visit, void *context);

@@ -1,0 +1,202 @@
+#include "jail/confine.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <net/if.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "base/channel.h"
+#include "base/io.h"
+#include "jail/filter.h"
+#include "jail/landlock.h"
+#include "jail/procstat.h"
+
+#define INIT_NAME "holdfast-init"
+
+enum {
+    CHANNEL_FD = 3,
+    SCRATCH_FD = 4
+};
+
+static int await(const struct confinement *self, enum message_kind kind, struct message *message,
+                 struct fds *fds, struct error *error)
+{
+    int status = channel_receive(self->channel, message, sizeof *message, fds);
+    if (status == 0 && message->kind != kind)
+        status = -EPROTO;
+    return status < 0 ? fail(error, -status, "lost the supervisor") : 0;
+}
+
+/* Init is a copy of the supervisor, and anyone can read its arguments in /proc. */
+static int forget_caller(struct confinement *self, struct error *error)
+{
+    (void)self;
+    struct procstat stat;
+    int status = procstat_read(AT_FDCWD, "/proc/self/stat", &stat);
+    if (status < 0 || stat.arguments_start == 0)
+        return fail(error, -status, "cannot read /proc/self/stat");
+    char *start = (char *)(uintptr_t)stat.arguments_start; // NOLINT(performance-no-int-to-ptr)
+    explicit_bzero(start, stat.environment_end - stat.arguments_start);
+    snprintf(start, stat.arguments_end - stat.arguments_start, INIT_NAME);
+    prctl(PR_SET_NAME, INIT_NAME);
+    clearenv();
+    return setsid() < 0 ? fail(error, errno, "cannot leave the caller's terminal") : 0;
+}
+
+static int make_network(struct confinement *self, struct error *error)
+{
+    (void)self;
+    if (unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0)
+        return fail(error, errno, "cannot make network, IPC and UTS namespaces");
+    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+    auto_close int handle = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (handle < 0 || ioctl(handle, SIOCSIFFLAGS, &loopback) < 0)
+        return fail(error, errno, "cannot bring up the loopback interface");
+    if (sethostname(SANDBOX_HOST_NAME, strlen(SANDBOX_HOST_NAME)) < 0)
+        return fail(error, errno, "cannot set the host name");
+    /* A convenience: the network is the command's own, so port 80 may be too. */
+    write_setting(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+    return 0;
+}
+
+static int open_sources(struct confinement *self, struct error *error)
+{
+    return root_open_sources(&self->root, error);
+}
+
+static int take_identity(struct confinement *self, struct error *error)
+{
+    struct message message;
+    auto_fds struct fds none = {0};
+    if (await(self, MESSAGE_MAPPED, &message, &none, error) < 0)
+        return -error->code;
+    struct identity id = self->caller->inside;
+    if ((self->caller->is_root && setgroups(0, NULL) < 0) ||
+        setresgid(id.gid, id.gid, id.gid) < 0 || setresuid(id.uid, id.uid, id.uid) < 0)
+        return fail(error, errno, "cannot take the sandbox's ids");
+    /* The channel is the lifeline. The signal covers an init that is stuck in a system call. */
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+        return fail(error, errno, "cannot protect init");
+    return 0;
+}
+
+static int enter_root(struct confinement *self, struct error *error)
+{
+    mode_t callers_mask = umask(0);
+    int status = root_enter(&self->root, error);
+    umask(callers_mask);
+    return status;
+}
+
+static int lower_limit(int resource, rlim_t soft, rlim_t hard)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) < 0)
+        return -1;
+    limit.rlim_max = hard < limit.rlim_max ? hard : limit.rlim_max;
+    limit.rlim_cur = soft < limit.rlim_max ? soft : limit.rlim_max;
+    return setrlimit(resource, &limit);
+}
+
+static int enter_limits(struct confinement *self, struct error *error)
+{
+    struct message message;
+    auto_fds struct fds cgroups = {0};
+    if (await(self, MESSAGE_LIMITS, &message, &cgroups, error) < 0)
+        return -error->code;
+    /* A thread that moves itself skips a global lock, which would cost milliseconds. */
+    for (size_t i = 0; i < cgroups.count; i++)
+        if (write(cgroups.items[i], "0", 1) != 1)
+            return fail(error, errno, "cannot join a cgroup");
+    if (unshare(CLONE_NEWCGROUP) < 0)
+        return fail(error, errno, "cannot make a cgroup namespace");
+
+    const struct fallback_limits *limits = &message.limits;
+    self->calls.limits = *limits;
+    /* The kernel counts RLIMIT_NPROC for each user namespace apart. */
+    if (limits->tasks > 0 && lower_limit(RLIMIT_NPROC, limits->tasks, limits->tasks) < 0)
+        return fail(error, errno, "cannot limit processes");
+    if (limits->narrow_cores && sched_setaffinity(0, sizeof limits->cores, &limits->cores) < 0)
+        return fail(error, errno, "cannot limit cores");
+    /* Unlike 0, a limit of one byte also keeps cores from the host's crash reporter. */
+    if (lower_limit(RLIMIT_CORE, 1, RLIM_INFINITY) < 0)
+        return fail(error, errno, "cannot turn core dumps off");
+    return 0;
+}
+
+static int close_descriptors(struct confinement *self, struct error *error)
+{
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    int channel = fcntl(self->channel, F_DUPFD_CLOEXEC, SCRATCH_FD + 1);
+    int scratch = fcntl(self->root.scratch, F_DUPFD_CLOEXEC, SCRATCH_FD + 1);
+    if (null < 0 || channel < 0 || scratch < 0 || dup2(null, STDIN_FILENO) < 0 ||
+        dup2(null, STDOUT_FILENO) < 0 || dup2(null, STDERR_FILENO) < 0)
+        return fail(error, errno, "cannot close the caller's streams");
+    self->channel = channel;
+    if (dup3(channel, CHANNEL_FD, O_CLOEXEC) < 0 || dup3(scratch, SCRATCH_FD, O_CLOEXEC) < 0 ||
+        syscall(SYS_close_range, SCRATCH_FD + 1, ~0U, 0) < 0)
+        return fail(error, errno, "cannot close the caller's descriptors");
+    self->channel = CHANNEL_FD;
+    self->root.scratch = SCRATCH_FD;
+    return 0;
+}
+
+static int drop_capabilities(struct confinement *self, struct error *error)
+{
+    (void)self;
+    unsigned long capability = 0;
+    while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
+        capability++;
+    bool dropped_all = errno == EINVAL && capability > 0;
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    if (!dropped_all || syscall(SYS_capset, &header, none) < 0 ||
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return fail(error, errno, "cannot drop privileges");
+    return 0;
+}
+
+static int restrict_files(struct confinement *self, struct error *error)
+{
+    return self->use_landlock ? landlock_restrict(self->root.plan, error) : 0;
+}
+
+static int load_filter(struct confinement *self, struct error *error)
+{
+    self->calls.channel = self->channel;
+    self->calls.writes_host = plan_has(self->root.plan, MOUNT_WRITE);
+    self->calls.listener = filter_load(plan_has(self->root.plan, MOUNT_LAYER));
+    if (self->calls.listener < 0)
+        return fail(error, -self->calls.listener, "cannot load the system-call filter");
+    return 0;
+}
+
+/* The order is the security argument. */
+static int (*const steps[])(struct confinement *, struct error *) = {
+    forget_caller,
+    make_network,  /* The slowest step runs while the supervisor maps ids and makes cgroups. */
+    open_sources,  /* While init can still reach what the caller can. */
+    take_identity, /* An overlay acts with its mounter's ids, so these come before the mounts. */
+    enter_root,
+    enter_limits,      /* After the mounts, whose memory is holdfast's and not the command's. */
+    close_descriptors, /* After the last use of anything that the supervisor opened. */
+    drop_capabilities,
+    restrict_files,
+    load_filter, /* Last: it refuses calls that the others make. */
+};
+
+int confine(struct confinement *confinement, struct error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        int status = steps[i](confinement, error);
+        if (status < 0)
+            return status;
+    }
+    return 0;
+}

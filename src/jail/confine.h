@@ -1,0 +1,18 @@
+/* The steps that turn a fresh child of the supervisor into the sandbox's init. */
+#pragma once
+
+#include "host/caller.h"
+#include "jail/calls.h"
+#include "jail/root.h"
+
+struct confinement {
+    int channel;
+    const struct caller *caller;
+    bool use_landlock;
+    struct root root;
+    struct calls calls;
+};
+
+/* On success nothing of the host is in reach, and only the channel, scratch and listener are open.
+ */
+int confine(struct confinement *confinement, struct error *error);

@@ -1,0 +1,39 @@
+#include "jail/filter.h"
+
+#include <linux/seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include "base/scope.h"
+#include "compiled_filters.h"
+
+#define WAIT_KILLABLE_ONCE_RECEIVED (1U << 5)    /* Linux 5.19 */
+#define LISTENER_SET_FLAGS SECCOMP_IOW(4, __u64) /* Linux 6.6 */
+#define WAKE_ON_SAME_CORE 1UL
+
+struct sock_fprog filter_program(bool watch_renames)
+{
+    const struct sock_filter *steps = watch_renames ? rename_watching_filter : plain_filter;
+    return (struct sock_fprog){
+        .len = watch_renames ? COUNT_OF(rename_watching_filter) : COUNT_OF(plain_filter),
+        .filter = (struct sock_filter *)steps,
+    };
+}
+
+static int load(const struct sock_fprog *program, unsigned flags)
+{
+    return or_errno(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                            SECCOMP_FILTER_FLAG_NEW_LISTENER | flags, program));
+}
+
+int filter_load(bool watch_renames)
+{
+    struct sock_fprog program = filter_program(watch_renames);
+    /* Both options only make the wait for init shorter and safer from signals. */
+    int listener = load(&program, WAIT_KILLABLE_ONCE_RECEIVED);
+    if (listener == -EINVAL)
+        listener = load(&program, 0);
+    if (listener >= 0)
+        ioctl(listener, LISTENER_SET_FLAGS, WAKE_ON_SAME_CORE);
+    return listener;
+}

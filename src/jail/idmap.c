@@ -1,0 +1,98 @@
+#include "jail/idmap.h"
+
+#include <sched.h>
+#include <sys/wait.h>
+
+#include "base/io.h"
+#include "base/path.h"
+#include "base/tree.h"
+#include "jail/mounting.h"
+
+#define ID_COUNT 4294967295U
+
+/* Maps `owner` to `command` and, if possible, lets every other id but `command` be itself. */
+static int write_map(int process, const char *file, uint32_t owner, uint32_t command)
+{
+    if (owner >= command)
+        return write_setting(process, file, "%u %u 1\n", owner, command);
+    auto_buffer struct buffer map = {0};
+    if (owner > 0)
+        buffer_printf(&map, "0 0 %u\n", owner);
+    buffer_printf(&map, "%u %u 1\n", owner, command);
+    if (command - owner > 1)
+        buffer_printf(&map, "%u %u %u\n", owner + 1, owner + 1, command - owner - 1);
+    buffer_printf(&map, "%u %u %u\n", command + 1, command + 1, ID_COUNT - command - 1);
+    if (!map.failed && write_setting(process, file, "%s", map.data) == 0)
+        return 0;
+    return write_setting(process, file, "%u %u 1\n", owner, command);
+}
+
+__attribute__((no_sanitize("address"))) static int leave_at_once(void *unused)
+{
+    (void)unused;
+    return 0;
+}
+
+static int map_namespace_of(pid_t pid, struct identity owner, struct identity command)
+{
+    char path[PATH_MAX];
+    path_format(path, "/proc/%d", pid);
+    auto_close int process = or_errno(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
+    int status = process < 0 ? process : write_map(process, "uid_map", owner.uid, command.uid);
+    if (status == 0)
+        status = write_map(process, "gid_map", owner.gid, command.gid);
+    return status < 0 ? status : or_errno(openat(process, "ns/user", O_RDONLY | O_CLOEXEC));
+}
+
+/* Only a process can make a user namespace, but one that has exited holds it until it is reaped. */
+static int make_namespace(struct identity owner, struct identity command)
+{
+    _Alignas(16) char stack[4096];
+    pid_t pid =
+        clone(leave_at_once, stack + sizeof stack, CLONE_NEWUSER | CLONE_VM | CLONE_VFORK, NULL);
+    if (pid < 0)
+        return negative_errno();
+    int user_namespace = map_namespace_of(pid, owner, command);
+    TEMP_FAILURE_RETRY(waitpid(pid, NULL, __WALL));
+    return user_namespace;
+}
+
+struct identity idmap_owner(const struct mount *mount, const struct caller *caller)
+{
+    const struct stat *info = &mount->source.info;
+    /* New files get this owner, so it is the caller wherever that is enough to write. */
+    bool open_to_all = (info->st_mode & S_IRWXO) == S_IRWXO;
+    if (mount->kind == MOUNT_WRITE && open_to_all)
+        return caller->own;
+    return (struct identity){info->st_uid, info->st_gid};
+}
+
+static void detach_mapped(struct mount *mount, int user_namespace)
+{
+    uint64_t attributes = mount->kind == MOUNT_WRITE ? HARMLESS : READ_ONLY;
+    auto_close int handle = source_open(&mount->source, O_PATH);
+    auto_close int tree = handle < 0 ? handle : tree_clone(handle, "", attributes);
+    if (tree < 0 || tree_map_ids(tree, user_namespace) < 0)
+        return;
+    mount->source.fd = move_fd(&tree);
+    mount->source.detached = true;
+}
+
+void idmap_sources(struct plan *plan, const struct caller *caller)
+{
+    auto_close int user_namespace = -1;
+    struct identity mapped = {0};
+    for (size_t i = 0; i < plan->count; i++) {
+        struct mount *mount = plan->mounts[i];
+        if (!mount->as_caller || mount->kind == MOUNT_COPY)
+            continue;
+        struct identity owner = idmap_owner(mount, caller);
+        if (user_namespace < 0 || owner.uid != mapped.uid || owner.gid != mapped.gid) {
+            close_fd(&user_namespace);
+            user_namespace = make_namespace(owner, caller->host);
+            mapped = owner;
+        }
+        if (user_namespace >= 0)
+            detach_mapped(mount, user_namespace);
+    }
+}

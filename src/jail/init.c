@@ -1,0 +1,168 @@
+#include "jail/init.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/channel.h"
+#include "jail/spawn.h"
+
+enum {
+    COMMANDS_MAX = 64
+};
+
+struct command {
+    pid_t pid; /* 0: a free slot */
+    uint32_t number;
+    bool reports_itself;
+};
+
+struct init {
+    int channel;
+    int children; /* a signalfd */
+    struct calls *calls;
+    struct command commands[COMMANDS_MAX];
+};
+
+static _Noreturn void fail_and_exit(int channel, const struct error *error, int refused_overlay)
+{
+    struct message message = {.kind = MESSAGE_FAILED, .value = refused_overlay, .error = *error};
+    channel_send(channel, &message, sizeof message, NULL);
+    _exit(EXIT_FAILURE);
+}
+
+static struct command *find_command(struct init *init, pid_t pid)
+{
+    for (size_t i = 0; i < COMMANDS_MAX; i++)
+        if (init->commands[i].pid == pid)
+            return &init->commands[i];
+    return NULL;
+}
+
+static void start_command(struct init *init, const struct message *request, int words)
+{
+    struct command *slot = find_command(init, 0);
+    pid_t pid = slot ? spawn_command(init->channel, request, words) : -EAGAIN;
+    if (pid > 0) {
+        *slot = (struct command){pid, request->command, start_has_terminal(&request->start)};
+        return;
+    }
+    struct message message = {.kind = MESSAGE_FAILED, .command = request->command, .value = -1};
+    fail(&message.error, -pid, "cannot start the command");
+    channel_send(init->channel, &message, sizeof message, NULL);
+}
+
+static void signal_command(const struct init *init, uint32_t number, int signal_number)
+{
+    for (size_t i = 0; i < COMMANDS_MAX; i++) {
+        const struct command *command = &init->commands[i];
+        /* Just after the fork, the group does not exist yet. */
+        if (command->pid > 0 && command->number == number && kill(-command->pid, signal_number) < 0)
+            kill(command->pid, signal_number);
+    }
+}
+
+static void obey_supervisor(struct init *init)
+{
+    struct message message;
+    auto_fds struct fds fds = {0};
+    if (channel_receive(init->channel, &message, sizeof message, &fds) < 0)
+        _exit(EXIT_SUCCESS);
+    if (message.kind == MESSAGE_START && fds.count == 1)
+        start_command(init, &message, fds.items[0]);
+    else if (message.kind == MESSAGE_SIGNAL)
+        signal_command(init, message.command, message.value);
+    else if (message.kind == MESSAGE_PAUSE)
+        kill(-1, SIGSTOP); /* everything in this PID namespace but init */
+    else if (message.kind == MESSAGE_RESUME)
+        kill(-1, SIGCONT);
+    else
+        _exit(EXIT_FAILURE);
+}
+
+static void reap_children(struct init *init)
+{
+    struct signalfd_siginfo pending;
+    if (read(init->children, &pending, sizeof pending) < 0)
+        return;
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+        /* A process can make init its tracer. It is let go, and its stop is no exit. */
+        if (WIFSTOPPED(status)) {
+            ptrace(PTRACE_DETACH, pid, NULL, NULL);
+            continue;
+        }
+        calls_forget_worker(init->calls, pid);
+        struct command *command = find_command(init, pid);
+        if (!command)
+            continue;
+        struct message exited = {
+            .kind = MESSAGE_EXITED, .command = command->number, .value = status};
+        if (!command->reports_itself || status != 0)
+            channel_send(init->channel, &exited, sizeof exited, NULL);
+        command->pid = 0;
+    }
+}
+
+static int watch_children(void)
+{
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    if (signal(SIGCHLD, SIG_DFL) == SIG_ERR || sigprocmask(SIG_SETMASK, &children, NULL) < 0)
+        return negative_errno();
+    return or_errno(signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK));
+}
+
+/* Hands the supervisor what it needs to measure the sandbox, and keeps none of it. */
+static int announce(struct confinement *confinement)
+{
+    auto_fds struct fds fds = {.count = READY_SEGMENTS + 1};
+    fds.items[READY_SCRATCH] = move_fd(&confinement->root.scratch);
+    fds.items[READY_PROC] = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    fds.items[READY_SEGMENTS] = open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC);
+    if (fds.items[READY_SEGMENTS] < 0 && errno == ENOENT)
+        fds.count--;
+    struct message ready = {.kind = MESSAGE_READY};
+    return channel_send(confinement->channel, &ready, sizeof ready, &fds);
+}
+
+static _Noreturn void serve(struct init *init)
+{
+    for (;;) {
+        struct pollfd watched[] = {
+            {.fd = init->channel, .events = POLLIN},
+            {.fd = init->children, .events = POLLIN},
+            {.fd = init->calls->listener, .events = POLLIN},
+        };
+        if (poll(watched, COUNT_OF(watched), -1) < 0 && errno != EINTR)
+            _exit(EXIT_FAILURE);
+        if (watched[0].revents)
+            obey_supervisor(init);
+        if (watched[1].revents)
+            reap_children(init);
+        if (watched[2].revents)
+            calls_answer_next(init->calls);
+    }
+}
+
+_Noreturn void init_main(struct confinement *confinement)
+{
+    struct error error = {0};
+    if (confine(confinement, &error) < 0)
+        fail_and_exit(confinement->channel, &error, confinement->root.refused_overlay);
+    struct init init = {
+        .channel = confinement->channel,
+        .children = watch_children(),
+        .calls = &confinement->calls,
+    };
+    int status = init.children < 0 ? init.children : announce(confinement);
+    if (status < 0) {
+        fail(&error, -status, "cannot start init");
+        fail_and_exit(init.channel, &error, -1);
+    }
+    serve(&init);
+}

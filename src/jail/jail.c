@@ -1,0 +1,234 @@
+#include "jail/jail.h"
+
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "jail/init.h"
+#include "jail/landlock.h"
+
+#define FIRST_NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS)
+#define WAIT_FOR_PIDFD 3
+
+enum {
+    ANSWER_PATIENCE_MS = 60000
+};
+
+/* No exit signal is asked for: a caller that ignores SIGCHLD would have init reaped unseen. */
+static pid_t clone_init(int cgroup, int *pidfd)
+{
+    /* Container runtimes hide clone3, so it is used only for what clone cannot do. */
+    if (cgroup < 0)
+        return or_errno(
+            syscall(SYS_clone, FIRST_NAMESPACES | CLONE_PIDFD, NULL, pidfd, NULL, NULL));
+    struct clone_args arguments = {
+        .flags = FIRST_NAMESPACES | CLONE_PIDFD | CLONE_INTO_CGROUP,
+        .pidfd = (uintptr_t)pidfd,
+        .cgroup = (unsigned)cgroup,
+    };
+    return or_errno(syscall(SYS_clone3, &arguments, sizeof arguments));
+}
+
+static pid_t start_init(struct jail *jail, const struct jail_config *config, struct error *error)
+{
+    int ends[2];
+    if (channel_pair(ends) < 0)
+        return fail(error, errno, "cannot make a channel");
+    jail->channel = ends[0];
+    auto_close int inner_end = ends[1];
+    jail->has_landlock = landlock_usable();
+    pid_t pid = clone_init(cgroup_make_v2(&jail->cgroup, config->id, config->mounts), &jail->init);
+    if (pid == -EPERM || pid == -ENOSPC || pid == -EINVAL)
+        return fail(error, -pid,
+                    "this machine refuses user namespaces (see the sysctls "
+                    "user.max_user_namespaces and kernel.unprivileged_userns_clone, or the "
+                    "container's seccomp profile)");
+    if (pid != 0)
+        return pid < 0 ? fail(error, -pid, "cannot start init") : pid;
+    close_fd(&jail->channel);
+    init_main(&(struct confinement){
+        .channel = inner_end,
+        .caller = config->caller,
+        .use_landlock = jail->has_landlock,
+        .root =
+            {.plan = config->plan, .stage = -1, .scratch = -1, .top = -1, .refused_overlay = -1},
+    });
+}
+
+static int map_ids(pid_t pid, const struct caller *caller, struct error *error)
+{
+    char path[PATH_MAX];
+    path_format(path, "/proc/%d", pid);
+    auto_close int process = or_errno(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
+    int status = process < 0 ? process : 0;
+    if (status == 0 && !caller->is_root)
+        status = write_setting(process, "setgroups", "deny");
+    if (status == 0)
+        status = write_setting(process, "gid_map", "%u %u 1", caller->inside.gid, caller->host.gid);
+    if (status == 0)
+        status = write_setting(process, "uid_map", "%u %u 1", caller->inside.uid, caller->host.uid);
+    return status < 0 ? fail(error, -status, "cannot map ids in a user namespace") : 0;
+}
+
+int jail_core_count(uint64_t millicores)
+{
+    cpu_set_t usable;
+    int count =
+        sched_getaffinity(0, sizeof usable, &usable) == 0 ? CPU_COUNT(&usable) : CPU_SETSIZE;
+    return millicores == UNLIMITED ? count
+                                   : (int)smaller((millicores + 999) / 1000, (unsigned)count);
+}
+
+/* Starts at the core in use now, so that sandboxes side by side spread over the machine. */
+static int choose_cores(uint64_t millicores, struct fallback_limits *limits)
+{
+    cpu_set_t usable;
+    if (sched_getaffinity(0, sizeof usable, &usable) < 0)
+        return negative_errno();
+    int wanted = jail_core_count(millicores);
+    size_t first = (size_t)sched_getcpu();
+    CPU_ZERO(&limits->cores);
+    for (size_t i = 0; i < CPU_SETSIZE && CPU_COUNT(&limits->cores) < wanted; i++)
+        if (CPU_ISSET((first + i) % CPU_SETSIZE, &usable))
+            CPU_SET((first + i) % CPU_SETSIZE, &limits->cores);
+    limits->narrow_cores = true;
+    return 0;
+}
+
+static int send_limits(struct jail *jail, const struct jail_config *config, struct error *error)
+{
+    const struct resources *resources = config->resources;
+    uint64_t tasks =
+        resources->processes == UNLIMITED ? UNLIMITED : resources->processes + config->own_tasks;
+    auto_fds struct fds cgroups = {0};
+    if (cgroup_make_v1(&jail->cgroup, config->mounts, &cgroups, error) < 0 ||
+        cgroup_set_limits(&jail->cgroup, resources, tasks, error) < 0)
+        return -error->code;
+    struct message message = {.kind = MESSAGE_LIMITS};
+    if (!jail->cgroup.of[CONTROLLER_TASKS] && tasks != UNLIMITED)
+        message.limits.tasks = tasks;
+    if (!jail->cgroup.of[CONTROLLER_CPU] && resources->millicores != UNLIMITED &&
+        choose_cores(resources->millicores, &message.limits) < 0)
+        return fail(error, errno, "cannot choose cores");
+    /* If init has failed, its own account is waiting, and is the better one. */
+    int status = channel_send(jail->channel, &message, sizeof message, &cgroups);
+    return status < 0 && status != -EPIPE && status != -ECONNRESET
+               ? fail(error, -status, "cannot reach init")
+               : 0;
+}
+
+static int await(struct jail *jail, enum message_kind kind, struct fds *fds, struct error *error)
+{
+    struct pollfd answer = {.fd = jail->channel, .events = POLLIN};
+    if (TEMP_FAILURE_RETRY(poll(&answer, 1, ANSWER_PATIENCE_MS)) <= 0)
+        return fail(error, ETIMEDOUT, "init does not answer");
+    struct message message;
+    int status = channel_receive(jail->channel, &message, sizeof message, fds);
+    if (status < 0)
+        return fail(error, -status, "init ended before the command could start");
+    if (message.kind == kind)
+        return 0;
+    if (message.kind != MESSAGE_FAILED || message.error.code <= 0)
+        return fail(error, EPROTO, "init gave a strange answer");
+    jail->refused_overlay = message.value;
+    *error = message.error;
+    error->message[sizeof error->message - 1] = '\0';
+    return -error->code;
+}
+
+int jail_create(struct jail *jail, const struct jail_config *config, struct error *error)
+{
+    *jail = JAIL_EMPTY;
+    pid_t pid = start_init(jail, config, error);
+    if (pid < 0 || map_ids(pid, config->caller, error) < 0)
+        return -error->code;
+    jail_tell(jail, MESSAGE_MAPPED, 0, 0);
+    if (send_limits(jail, config, error) < 0)
+        return -error->code;
+    cgroup_sweep(&jail->cgroup); /* Init is busy, so this costs no time. */
+
+    auto_fds struct fds fds = {0};
+    if (await(jail, MESSAGE_READY, &fds, error) < 0)
+        return -error->code;
+    if (fds.count <= READY_PROC)
+        return fail(error, EPROTO, "init gave a strange answer");
+    jail->scratch = move_fd(&fds.items[READY_SCRATCH]);
+    jail->proc = move_fd(&fds.items[READY_PROC]);
+    if (fds.count > READY_SEGMENTS)
+        jail->segments = move_fd(&fds.items[READY_SEGMENTS]);
+    return 0;
+}
+
+static uint32_t append_words(struct buffer *text, char *const *words)
+{
+    uint32_t count = 0;
+    for (; words[count]; count++)
+        buffer_append(text, words[count], strlen(words[count]) + 1);
+    return count;
+}
+
+int jail_start(struct jail *jail, const struct jail_command *command, struct fds *streams,
+               struct error *error)
+{
+    struct message message = {.kind = MESSAGE_START, .command = command->number};
+    message.start = command->request;
+    auto_buffer struct buffer text = {0};
+    buffer_append(&text, command->folder, strlen(command->folder) + 1);
+    message.start.argument_count = append_words(&text, command->arguments);
+    message.start.variable_count = append_words(&text, command->environment);
+    if (text.failed)
+        return out_of_memory(error);
+
+    /* In a file, because arguments can be larger than any message. */
+    auto_fds struct fds words = {{or_errno(memfd_create("words", MFD_CLOEXEC))}, 1};
+    int status =
+        words.items[0] < 0 ? words.items[0] : write_all(words.items[0], text.data, text.length);
+    if (status == 0)
+        status = channel_send(jail->channel, &message, sizeof message, &words);
+    if (status < 0)
+        return fail(error, -status, "cannot send the command to init");
+    return await(jail, MESSAGE_STARTED, streams, error);
+}
+
+void jail_tell(const struct jail *jail, enum message_kind kind, uint32_t command, int value)
+{
+    struct message message = {.kind = kind, .command = command, .value = value};
+    send(jail->channel, &message, sizeof message, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void jail_kill(const struct jail *jail)
+{
+    if (jail->init >= 0)
+        syscall(SYS_pidfd_send_signal, jail->init, SIGKILL, NULL, 0);
+}
+
+void jail_end(struct jail *jail)
+{
+    if (jail->init < 0)
+        return;
+    jail_kill(jail);
+    /* The kernel lets init be reaped only after every other process of its namespace. */
+    siginfo_t info;
+    TEMP_FAILURE_RETRY(
+        syscall(SYS_waitid, WAIT_FOR_PIDFD, jail->init, &info, WEXITED | __WALL, &jail->usage));
+    close_fd(&jail->init);
+}
+
+void jail_destroy(struct jail *jail)
+{
+    jail_end(jail);
+    close_fd(&jail->channel);
+    close_fd(&jail->scratch);
+    close_fd(&jail->proc);
+    close_fd(&jail->segments);
+    cgroup_remove(&jail->cgroup);
+}

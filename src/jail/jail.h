@@ -1,0 +1,68 @@
+/* The `container` isolation, as the supervisor holds it: namespaces around one init process. */
+#pragma once
+
+#include <sys/resource.h>
+
+#include "host/caller.h"
+#include "jail/cgroup.h"
+#include "jail/plan.h"
+#include "jail/protocol.h"
+
+struct jail_config {
+    const char *id;
+    const struct caller *caller;
+    const struct host_mounts *mounts;
+    const struct resources *resources;
+    struct plan *plan;
+    unsigned own_tasks; /* holdfast's processes in the sandbox, on top of the limit */
+};
+
+struct jail {
+    int init; /* a pidfd */
+    int channel;
+    int scratch;
+    int proc;     /* the sandbox's own /proc */
+    int segments; /* its /proc/sysvipc/shm, or -1 */
+    struct cgroup cgroup;
+    bool has_landlock;
+    int refused_overlay; /* after a failure, the mount that the kernel would not overlay, or -1 */
+    struct rusage usage; /* after jail_end */
+};
+
+#define JAIL_EMPTY                 \
+    ((struct jail){.init = -1,     \
+                   .channel = -1,  \
+                   .scratch = -1,  \
+                   .proc = -1,     \
+                   .segments = -1, \
+                   .refused_overlay = -1})
+
+struct jail_command {
+    uint32_t number;
+    const char *folder;
+    char *const *arguments;
+    char *const *environment;
+    struct start_request request; /* the counts are filled in by jail_start */
+};
+
+/* Returns once init is confined and waiting. Call jail_destroy either way. */
+int jail_create(struct jail *jail, const struct jail_config *config, struct error *error);
+
+/* Starts a command, and returns the descriptors of MESSAGE_STARTED. */
+int jail_start(struct jail *jail, const struct jail_command *command, struct fds *streams,
+               struct error *error);
+
+/* Sends a message that has no body. It never waits: if init is not listening, the message is lost.
+ */
+void jail_tell(const struct jail *jail, enum message_kind kind, uint32_t command, int value);
+
+/* Kills every process, without waiting. */
+void jail_kill(const struct jail *jail);
+
+/* Kills every process and waits for the last. The scratch space and the cgroups stay readable. */
+void jail_end(struct jail *jail);
+
+void jail_destroy(struct jail *jail);
+
+/* How many cores a CPU limit amounts to, of those that this process may use. */
+int jail_core_count(uint64_t millicores);

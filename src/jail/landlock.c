@@ -1,0 +1,88 @@
+#include "jail/landlock.h"
+
+#include <linux/landlock.h>
+#include <sys/syscall.h>
+
+#include "base/tree.h"
+
+/* Newer than the oldest headers that holdfast builds with. */
+#define ACCESS_REFER (1ULL << 13)      /* ABI 2 */
+#define ACCESS_TRUNCATE (1ULL << 14)   /* ABI 3 */
+#define ACCESS_IOCTL_DEV (1ULL << 15)  /* ABI 5 */
+#define SCOPE_SOCKETS_AND_SIGNALS 3ULL /* ABI 6 */
+
+#define ACCESS_READ \
+    (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
+#define ACCESS_REWRITE (LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_TRUNCATE)
+#define ACCESS_DEVICES \
+    (LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK | ACCESS_IOCTL_DEV)
+
+struct ruleset {
+    uint64_t handled_access_fs;
+    uint64_t handled_access_net;
+    uint64_t scoped;
+};
+
+static long abi_version(void)
+{
+    return syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+}
+
+bool landlock_usable(void)
+{
+    return abi_version() >= 2;
+}
+
+static struct ruleset everything_known(long abi)
+{
+    uint64_t last = abi >= 5 ? ACCESS_IOCTL_DEV : abi >= 3 ? ACCESS_TRUNCATE : ACCESS_REFER;
+    return (struct ruleset){
+        .handled_access_fs = last | (last - 1),
+        .scoped = abi >= 6 ? SCOPE_SOCKETS_AND_SIGNALS : 0,
+    };
+}
+
+static uint64_t access_to(const struct mount *mount)
+{
+    switch (mount->kind) {
+    case MOUNT_PRIVATE:
+    case MOUNT_WRITE:
+    case MOUNT_LAYER:
+    case MOUNT_COPY:
+        return mount->is_folder ? ~ACCESS_DEVICES : ACCESS_REWRITE;
+    case MOUNT_DEVICE:
+    case MOUNT_TERMINALS:
+        return ACCESS_REWRITE | ACCESS_IOCTL_DEV;
+    case MOUNT_PROC:
+        return ACCESS_REWRITE;
+    default:
+        return 0;
+    }
+}
+
+static int allow(int ruleset, const char *path, uint64_t access)
+{
+    if (access == 0)
+        return 0;
+    auto_close int fd = open_exact(path, O_PATH);
+    if (fd < 0)
+        return fd;
+    struct landlock_path_beneath_attr rule = {.allowed_access = access, .parent_fd = fd};
+    return or_errno(syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0));
+}
+
+int landlock_restrict(const struct plan *plan, struct error *error)
+{
+    struct ruleset handled = everything_known(abi_version());
+    auto_close int ruleset =
+        or_errno(syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0));
+    /* One rule on the sandbox's own root. A rule on a host folder would hold outside it too. */
+    int status = ruleset < 0 ? ruleset : allow(ruleset, "/", ACCESS_READ);
+    for (size_t i = 0; status == 0 && i < plan->count; i++) {
+        const struct mount *mount = plan->mounts[i];
+        status = allow(ruleset, mount->inside, access_to(mount) & handled.handled_access_fs);
+    }
+    if (status == 0)
+        status = or_errno(syscall(SYS_landlock_restrict_self, ruleset, 0));
+    return status < 0 ? fail(error, -status, "cannot apply Landlock") : 0;
+}

@@ -1,0 +1,15 @@
+/*
+ * Landlock repeats the plan as a second, independent layer: nothing outside the sandbox's root can
+ * be opened, even through a descriptor or a link in /proc, and writes need a writable mount above
+ * them.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "jail/plan.h"
+
+/* Can this kernel's Landlock serve? Before ABI 2 it forbids every rename between folders. */
+bool landlock_usable(void);
+
+/* Restricts this process, which must be in the new root and have no_new_privs set. */
+int landlock_restrict(const struct plan *plan, struct error *error);

@@ -1,0 +1,38 @@
+filter_compiler = executable(
+    'filter_compiler',
+    'filter_compiler.c',
+    include_directories: source_root,
+    dependencies: dependency('libseccomp', version: '>= 2.5.3'),
+)
+compiled_filters = custom_target(
+    output: 'compiled_filters.h',
+    command: filter_compiler,
+    capture: true,
+)
+
+jail = declare_dependency(
+    dependencies: [host, policy],
+    link_with: static_library(
+        'jail',
+        'calls.c',
+        'cgroup.c',
+        'cgroup_home.c',
+        'confine.c',
+        'filter.c',
+        'idmap.c',
+        'init.c',
+        'jail.c',
+        'landlock.c',
+        'mounting.c',
+        'notification.c',
+        'patches.c',
+        'plan.c',
+        'procstat.c',
+        'refusals.c',
+        'renames.c',
+        'root.c',
+        'spawn.c',
+        compiled_filters,
+        dependencies: [host, policy],
+    ),
+)

@@ -1,0 +1,87 @@
+#include "jail/notification.h"
+
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/uio.h>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "base/tree.h"
+
+#define OWN_FDS "/proc/self/fd/"
+
+int notification_receive(int listener, struct notification *call)
+{
+    memset(call, 0, sizeof *call);
+    call->listener = listener;
+    return or_errno(ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call->request));
+}
+
+/* Sending fails only when the caller has gone, and then nobody is left to tell. */
+void notification_answer(const struct notification *call, int status)
+{
+    struct seccomp_notif_resp answer = {.id = call->request.id, .error = status};
+    ioctl(call->listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+}
+
+void notification_proceed(const struct notification *call)
+{
+    struct seccomp_notif_resp answer = {
+        .id = call->request.id,
+        .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE,
+    };
+    ioctl(call->listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+}
+
+/* If the caller died, its number may be another process's by now. */
+static bool still_waiting(const struct notification *call)
+{
+    return ioctl(call->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->request.id) == 0;
+}
+
+int notification_read(const struct notification *call, uint64_t address, void *out, size_t size)
+{
+    struct iovec here = {.iov_base = out, .iov_len = size};
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process
+    struct iovec there = {.iov_base = (void *)(uintptr_t)address, .iov_len = size};
+    ssize_t length = process_vm_readv((pid_t)call->request.pid, &here, 1, &there, 1, 0);
+    if (length < 0)
+        return negative_errno();
+    return still_waiting(call) ? (int)length : -ESRCH;
+}
+
+int notification_read_path(const struct notification *call, uint64_t address, char *path)
+{
+    int length = notification_read(call, address, path, PATH_MAX);
+    if (length < 0)
+        return length;
+    return memchr(path, '\0', (size_t)length) ? 0 : -ENAMETOOLONG;
+}
+
+int notification_open_fd(const struct notification *call, int fd)
+{
+    char path[PATH_MAX];
+    if (fd == AT_FDCWD)
+        path_format(path, "/proc/%u/cwd", call->request.pid);
+    else
+        path_format(path, "/proc/%u/fd/%d", call->request.pid, fd);
+    auto_close int handle = open(path, O_PATH | O_CLOEXEC);
+    if (handle < 0)
+        return errno == ENOENT ? -EBADF : -EPERM;
+    return still_waiting(call) ? move_fd(&handle) : -ESRCH;
+}
+
+int notification_open_path(const struct notification *call, int folder, const char *path)
+{
+    /* The C library names a descriptor this way to change a mode without following links. */
+    if (starts_with(path, OWN_FDS)) {
+        char *end = NULL;
+        long fd = strtol(path + strlen(OWN_FDS), &end, 10);
+        if (end > path + strlen(OWN_FDS) && !*end && fd >= 0 && fd <= INT_MAX)
+            return notification_open_fd(call, (int)fd);
+    }
+    auto_close int start = notification_open_fd(call, path[0] == '/' ? AT_FDCWD : folder);
+    /* Followed here, a link such as /proc/self/exe would be init's and not the caller's. */
+    return start < 0 ? start : open_resolving(start, path, O_PATH, RESOLVE_NO_MAGICLINKS);
+}

@@ -1,0 +1,33 @@
+/*
+ * A system call that waits for init's answer. The caller can change its memory at any moment, so
+ * what is read here may be acted on by init, but must never be the reason to let the call proceed.
+ */
+#pragma once
+
+#include <linux/seccomp.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct notification {
+    int listener;
+    struct seccomp_notif request;
+};
+
+int notification_receive(int listener, struct notification *call);
+
+/* Ends the call with 0 or a negative errno. */
+void notification_answer(const struct notification *call, int status);
+
+/* Lets the kernel carry the call out. */
+void notification_proceed(const struct notification *call);
+
+int notification_read(const struct notification *call, uint64_t address, void *out, size_t size);
+
+/* Reads a path into PATH_MAX bytes. */
+int notification_read_path(const struct notification *call, uint64_t address, char *path);
+
+/* An O_PATH handle of the caller's descriptor `fd`, or of its current folder for AT_FDCWD. */
+int notification_open_fd(const struct notification *call, int fd);
+
+/* An O_PATH handle of what `path` means to the caller, starting at its descriptor `folder`. */
+int notification_open_path(const struct notification *call, int folder, const char *path);

@@ -1,0 +1,7 @@
+/* Writes a mount's patches into a folder of holdfast's own. */
+#pragma once
+
+#include "jail/plan.h"
+
+/* Folders on the way take the mode of their twins in the mount's source, if it has one. */
+int patches_write(const struct mount *mount, int folder);

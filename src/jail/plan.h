@@ -1,0 +1,103 @@
+/*
+ * The sandbox's file system, described before anything is built. The supervisor fills in the plan;
+ * init only walks it. The plan owns its strings and descriptors.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/list.h"
+
+#define SANDBOX_HOST_NAME "holdfast"
+
+enum mount_kind {
+    MOUNT_EMPTY,   /* a read-only folder or file that holds only its patches */
+    MOUNT_PRIVATE, /* a writable folder of the scratch space, named by `text` */
+    MOUNT_TEXT,    /* a file that holds `text` */
+    MOUNT_LINK,    /* a symbolic link to `text` */
+    MOUNT_FROZEN,  /* whatever is already there, made read-only */
+    MOUNT_PROC,
+    MOUNT_TERMINALS,
+    /* The rest show something of the host. */
+    MOUNT_DEVICE,
+    MOUNT_BIND,   /* read-only */
+    MOUNT_SHIELD, /* read-only through an overlay, which cuts off sockets and FIFOs */
+    MOUNT_WRITE,  /* writes go straight through */
+    MOUNT_LAYER,  /* copy-on-write; the changes go to the scratch folder `text` */
+    MOUNT_COPY,   /* the scratch folder `text` already holds a copy */
+};
+
+/* Something that holdfast puts into a mount without touching the host. */
+struct patch {
+    enum {
+        PATCH_FOLDER,
+        PATCH_FILE,
+        PATCH_LINK,
+        PATCH_WHITEOUT
+    } kind;
+    char *path; /* below the mount */
+    char *text; /* a file's content or a link's target */
+};
+
+/* A file or folder of the host, as it was when the plan was made. */
+struct source {
+    char *path; /* without links; NULL if there is no source */
+    struct stat info;
+    int fd;        /* init's handle, or an idmapped tree that the supervisor made */
+    bool detached; /* `fd` is such a tree */
+};
+
+struct mount {
+    enum mount_kind kind;
+    char *inside;
+    char *text;
+    bool is_folder;
+    mode_t mode;    /* of a folder that holdfast makes for it */
+    bool requested; /* by the policy, and not as part of the system or a toolchain */
+    bool as_caller; /* a root caller's command may use it as its owner would */
+    struct source source;
+    struct source stand_ins; /* a layer above the source, for files that cannot be copied up */
+    struct patch *patches;
+    size_t patch_count;
+    struct strings pinned; /* folders below a MOUNT_WRITE that must keep their names */
+};
+
+struct plan {
+    struct mount **mounts; /* the root first, and each mount after the one that it lies in */
+    size_t count;
+    struct source scratch; /* on disk; without a path, a tmpfs of `scratch_bytes` */
+    unsigned long long scratch_bytes;
+    unsigned long long scratch_inodes;
+};
+
+static inline bool mount_is_overlay(const struct mount *mount)
+{
+    return mount->kind == MOUNT_SHIELD || mount->kind == MOUNT_LAYER;
+}
+
+static inline bool mount_shows_host(const struct mount *mount)
+{
+    return mount->kind >= MOUNT_BIND;
+}
+
+/* Adds a mount in place of any other at that path. `text` may be NULL. Returns NULL without memory.
+ */
+struct mount *plan_add(struct plan *plan, enum mount_kind kind, const char *inside,
+                       const char *text);
+
+void plan_remove(struct plan *plan, size_t index);
+
+/* The deepest mount at or above `inside`, or NULL in a plan without a root. */
+struct mount *plan_find(const struct plan *plan, const char *inside);
+
+bool plan_has(const struct plan *plan, enum mount_kind kind);
+
+int mount_add_patch(struct mount *mount, int kind, const char *path, const char *text);
+
+/* Notes what is at `path`, which must hold no link. Returns 0 or a negative errno. */
+int source_set(struct source *source, const char *path);
+
+/* Opens the source again; -ESTALE if something else is there now. */
+int source_open(const struct source *source, int flags);
+
+void plan_free(struct plan *plan);

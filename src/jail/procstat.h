@@ -1,0 +1,19 @@
+/* The fields of /proc/PID/stat that holdfast uses. */
+#pragma once
+
+#include <stdint.h>
+
+struct procstat {
+    uint64_t own_ticks;
+    uint64_t reaped_ticks; /* of the children that it has waited for */
+    uint64_t threads;
+    uint64_t start_time;
+    uint64_t arguments_start;
+    uint64_t arguments_end;
+    uint64_t environment_end;
+};
+
+/* Returns 0 or -EINVAL. The process chooses its own name, which may imitate other fields. */
+int procstat_parse(const char *text, struct procstat *stat);
+
+int procstat_read(int folder, const char *path, struct procstat *stat);

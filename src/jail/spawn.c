@@ -1,0 +1,186 @@
+#include "jail/spawn.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/channel.h"
+
+enum {
+    EXIT_NOT_EXECUTED = 127
+};
+
+struct launch {
+    int channel;
+    const struct message *request;
+    int words;
+    int terminal; /* its inner end, or -1 */
+    int streams[STREAM_COUNT];
+};
+
+static void report(const struct launch *launch, enum message_kind kind, int value)
+{
+    struct message message = {.kind = kind, .command = launch->request->command, .value = value};
+    channel_send(launch->channel, &message, sizeof message, NULL);
+}
+
+static _Noreturn void give_up(const struct launch *launch, int code)
+{
+    report(launch, MESSAGE_NOT_EXECUTED, code);
+    _exit(EXIT_NOT_EXECUTED);
+}
+
+static int open_terminal(const struct start_request *start, int *inner)
+{
+    auto_close int outer = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (outer < 0 || unlockpt(outer) < 0)
+        return negative_errno();
+    *inner = ioctl(outer, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (*inner < 0 || ioctl(*inner, TIOCSWINSZ, &start->size) < 0)
+        return negative_errno();
+    /* A pty has no parity or speed, so it may take only part of the settings. That is enough. */
+    tcsetattr(*inner, TCSANOW, &start->settings);
+    return move_fd(&outer);
+}
+
+/* The streams are made in here, so that no descriptor of the host ever reaches the command. */
+static int make_streams(struct launch *launch, struct fds *inner, struct fds *outer)
+{
+    const struct start_request *start = &launch->request->start;
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        int ends[2];
+        if (start->streams[i] != STREAM_PIPE)
+            continue;
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return negative_errno();
+        launch->streams[i] = inner->items[inner->count++] = ends[i != STDIN_FILENO];
+        outer->items[outer->count++] = ends[i == STDIN_FILENO];
+    }
+    if (start_has_terminal(start)) {
+        int terminal = open_terminal(start, &launch->terminal);
+        inner->items[inner->count++] = launch->terminal;
+        if (terminal < 0)
+            return terminal;
+        outer->items[outer->count++] = terminal;
+    }
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        if (start->streams[i] == STREAM_TERMINAL)
+            launch->streams[i] = launch->terminal;
+        else if (start->streams[i] == STREAM_WITH_STDOUT)
+            launch->streams[i] = launch->streams[STDOUT_FILENO];
+    }
+    return 0;
+}
+
+/* Takes `count` strings from the text, as a list that ends with NULL. */
+static char **take_strings(char **text, const char *end, size_t count)
+{
+    char **list = calloc(count + 1, sizeof *list);
+    for (size_t i = 0; list && i < count; i++) {
+        char *last = memchr(*text, '\0', (size_t)(end - *text));
+        if (!last) {
+            free(list);
+            return NULL;
+        }
+        list[i] = *text;
+        *text = last + 1;
+    }
+    return list;
+}
+
+static void reset_signals(void)
+{
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static _Noreturn void execute(const struct launch *launch)
+{
+    const struct start_request *start = &launch->request->start;
+    if (setpgid(0, 0) < 0 || (launch->terminal >= 0 && tcsetpgrp(launch->terminal, getpid()) < 0))
+        give_up(launch, errno);
+    for (int i = 0; i < STREAM_COUNT; i++)
+        if (dup2(launch->streams[i], i) < 0)
+            give_up(launch, errno);
+
+    struct stat info;
+    if (fstat(launch->words, &info) < 0)
+        give_up(launch, errno);
+    char *text = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, launch->words, 0);
+    if (text == MAP_FAILED)
+        give_up(launch, errno);
+    const char *end = text + info.st_size;
+    char **folder = take_strings(&text, end, 1);
+    char **arguments = take_strings(&text, end, start->argument_count);
+    environ = take_strings(&text, end, start->variable_count);
+    if (!folder || !arguments || !arguments[0] || !environ)
+        give_up(launch, ENOMEM);
+    if (chdir(folder[0]) < 0)
+        give_up(launch, errno);
+
+    reset_signals();
+    execvp(arguments[0], arguments);
+    int code = errno;
+    bool exists = strchr(arguments[0], '/') && access(arguments[0], F_OK) == 0;
+    give_up(launch, code == ENOENT && exists ? ELIBACC : code);
+}
+
+static _Noreturn void lead_session(const struct launch *launch)
+{
+    if (setsid() < 0 || ioctl(launch->terminal, TIOCSCTTY, 0) < 0)
+        give_up(launch, errno);
+    pid_t command = fork();
+    if (command < 0)
+        give_up(launch, errno);
+    if (command == 0)
+        execute(launch);
+    /* Holding the terminal keeps it alive for a command that closes it and opens /dev/tty. */
+    dup2(launch->terminal, STDIN_FILENO);
+    syscall(SYS_close_range, launch->channel + 1, ~0U, 0);
+
+    sigset_t all;
+    sigfillset(&all);
+    for (;;) {
+        int number = sigwaitinfo(&all, NULL);
+        int status;
+        if (number > 0 && number != SIGCHLD)
+            kill(-command, number);
+        if (waitpid(command, &status, WNOHANG | WUNTRACED) != command)
+            continue;
+        report(launch, WIFSTOPPED(status) ? MESSAGE_STOPPED : MESSAGE_EXITED, status);
+        if (!WIFSTOPPED(status))
+            _exit(0);
+    }
+}
+
+pid_t spawn_command(int channel, const struct message *request, int words)
+{
+    struct launch launch = {.channel = channel, .request = request, .words = words, .terminal = -1};
+    auto_fds struct fds inner = {0};
+    auto_fds struct fds outer = {0};
+    int status = make_streams(&launch, &inner, &outer);
+    /* Before the fork, so that this comes ahead of anything that the child reports. */
+    struct message started = {.kind = MESSAGE_STARTED, .command = request->command};
+    if (status == 0)
+        status = channel_send(channel, &started, sizeof started, &outer);
+    if (status < 0)
+        return status;
+    fds_close(&outer);
+
+    pid_t pid = fork();
+    if (pid != 0)
+        return or_errno(pid);
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    if (launch.terminal >= 0)
+        lead_session(&launch);
+    execute(&launch);
+}

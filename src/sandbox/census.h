@@ -1,0 +1,37 @@
+/* Measures a sandbox through its /proc, for the limits that no cgroup enforces. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct member {
+    pid_t pid; /* inside */
+    uint64_t start_time;
+    uint64_t ticks;
+    uint64_t private_bytes;
+    uint64_t shared_bytes; /* shared memory that it has mapped */
+};
+
+/* Set `proc`, which stays the caller's. */
+struct census {
+    int proc;
+    struct member *members; /* in the order of their pids */
+    size_t count;
+    uint64_t tasks;
+    uint64_t cpu_ms;
+    uint64_t ticks_seen; /* summed from one census to the next */
+};
+
+/* Counts again. Memory that processes share since a fork is counted for each of them. */
+int census_take(struct census *census);
+
+/* Replaces the members' memory by their fair share of it, which takes far longer to find. */
+void census_apportion(struct census *census);
+
+/* Bytes in open files that have no name, on this device. */
+uint64_t census_nameless_bytes(const struct census *census, dev_t device);
+
+void census_kill(const struct census *census, pid_t pid);
+
+void census_free(struct census *census);

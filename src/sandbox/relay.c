@@ -1,0 +1,185 @@
+#include "sandbox/relay.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "sandbox/brief_io.h"
+
+enum {
+    CHUNK_BYTES = 65536,
+    FOREGROUND_CHECK_MS = 100
+};
+
+static bool same_file(int left, int right)
+{
+    struct stat a;
+    struct stat b;
+    return fstat(left, &a) == 0 && fstat(right, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+void relay_plan(struct relay *relay, enum output_mode mode)
+{
+    *relay = (struct relay){.mode = mode, .feed.to = -1};
+    enum stream_kind *streams = relay->request.streams;
+    int terminal = -1;
+    for (int fd = 0; fd < STREAM_COUNT; fd++) {
+        bool passes = fd == STDIN_FILENO || mode != OUTPUT_KEEP;
+        /* There is one pty. stderr on another terminal than stdout's goes through a pipe. */
+        if (!passes || !isatty(fd) || (terminal == STDOUT_FILENO && !same_file(terminal, fd)))
+            continue;
+        streams[fd] = STREAM_TERMINAL;
+        terminal = fd;
+    }
+    if (mode == OUTPUT_PASS && streams[STDOUT_FILENO] == STREAM_PIPE &&
+        same_file(STDOUT_FILENO, STDERR_FILENO))
+        streams[STDERR_FILENO] = STREAM_WITH_STDOUT;
+    terminal_describe(&relay->terminal, &relay->request);
+}
+
+static int add_drain(struct relay *relay, int from, int to, struct capture output[2])
+{
+    const enum stream_kind *streams = relay->request.streams;
+    bool is_stderr = to == STDERR_FILENO;
+    struct drain *drain = &relay->drains[relay->drain_count++];
+    *drain = (struct drain){
+        .from = from,
+        .to = relay->mode == OUTPUT_KEEP && to != STDIN_FILENO ? -1 : to,
+        .capture = to == STDIN_FILENO ? NULL : &output[is_stderr],
+        .carries_errors = is_stderr || streams[STDERR_FILENO] == STREAM_WITH_STDOUT ||
+                          (streams[to] == STREAM_TERMINAL && streams[STDERR_FILENO] == streams[to]),
+        .bytes = malloc(CHUNK_BYTES),
+    };
+    return drain->bytes ? 0 : -ENOMEM;
+}
+
+/* What the command writes to its terminal goes to the first of these that is the caller's. */
+static int add_terminal_drain(struct relay *relay, struct capture output[2])
+{
+    const enum stream_kind *streams = relay->request.streams;
+    int to = streams[STDOUT_FILENO] == STREAM_TERMINAL   ? STDOUT_FILENO
+             : streams[STDERR_FILENO] == STREAM_TERMINAL ? STDERR_FILENO
+                                                         : STDIN_FILENO;
+    /* A copy, because closing the last one would hang the command up. */
+    int from = fcntl(relay->terminal.inner, F_DUPFD_CLOEXEC, 0);
+    return from < 0 ? negative_errno() : add_drain(relay, from, to, output);
+}
+
+int relay_open(struct relay *relay, struct fds *streams, struct capture output[2])
+{
+    const enum stream_kind *kinds = relay->request.streams;
+    bool has_terminal = start_has_terminal(&relay->request);
+    size_t expected = has_terminal;
+    for (int fd = 0; fd < STREAM_COUNT; fd++)
+        expected += kinds[fd] == STREAM_PIPE;
+    if (streams->count != expected)
+        return -EPROTO;
+    for (size_t i = 0; i < streams->count; i++)
+        if (fcntl(streams->items[i], F_SETFL, O_NONBLOCK) < 0)
+            return negative_errno();
+
+    int *next = streams->items;
+    if (has_terminal)
+        relay->terminal.inner = move_fd(&streams->items[expected - 1]);
+    int input = kinds[STDIN_FILENO] == STREAM_PIPE ? move_fd(next++) : -1;
+    int status = feed_open(&relay->feed, input, &relay->terminal);
+    for (int fd = STDOUT_FILENO; status == 0 && fd <= STDERR_FILENO; fd++)
+        if (kinds[fd] == STREAM_PIPE)
+            status = add_drain(relay, move_fd(next++), fd, output);
+    return status == 0 && has_terminal ? add_terminal_drain(relay, output) : status;
+}
+
+int relay_watch(struct relay *relay, struct pollfd *watched)
+{
+    for (size_t i = 0; i < DRAINS_MAX; i++) {
+        const struct drain *drain = &relay->drains[i];
+        if (i >= relay->drain_count)
+            watched[1 + i] = (struct pollfd){.fd = -1};
+        else if (drain->start < drain->end)
+            watched[1 + i] = (struct pollfd){.fd = drain->to, .events = POLLOUT};
+        else
+            watched[1 + i] = (struct pollfd){.fd = drain->from, .events = POLLIN};
+    }
+    return feed_watch(&relay->feed, &watched[0]) ? FOREGROUND_CHECK_MS : -1;
+}
+
+static void keep_last_words(struct relay *relay, const char *bytes, size_t length)
+{
+    char *words = relay->last_words;
+    size_t fresh = smaller(length, LAST_WORDS_BYTES - 1);
+    size_t old = strlen(words);
+    size_t kept = smaller(old, LAST_WORDS_BYTES - 1 - fresh);
+    memmove(words, words + old - kept, kept);
+    memcpy(words + kept, bytes + length - fresh, fresh);
+    words[kept + fresh] = '\0';
+    for (char *nul = words + kept; (nul = memchr(nul, 0, (size_t)(words + kept + fresh - nul)));)
+        *nul++ = ' ';
+}
+
+static void take(struct relay *relay, struct drain *drain)
+{
+    ssize_t count = read(drain->from, drain->bytes, CHUNK_BYTES);
+    if (count <= 0) {
+        if (count == 0 || (errno != EAGAIN && errno != EINTR))
+            close_fd(&drain->from);
+        return;
+    }
+    if (drain->capture && relay->mode != OUTPUT_PASS)
+        capture_add(drain->capture, drain->bytes, (size_t)count);
+    if (drain->carries_errors)
+        keep_last_words(relay, drain->bytes, (size_t)count);
+    drain->start = 0;
+    drain->end = drain->to < 0 ? 0 : (size_t)count;
+}
+
+static void give(struct relay *relay, struct drain *drain)
+{
+    ssize_t count = brief_write(drain->to, drain->bytes + drain->start, drain->end - drain->start);
+    if (count >= 0 || count == -EAGAIN) {
+        drain->start += count > 0 ? (size_t)count : 0;
+        return;
+    }
+    drain->start = drain->end;
+    if (drain->to == STDIN_FILENO) { /* The caller's terminal is open for reading only. */
+        drain->to = -1;
+        return;
+    }
+    if (count != -EPIPE && count != -ECONNRESET)
+        relay->write_error = (int)-count;
+    close_fd(&drain->from); /* The command's next write fails, as it would have outside. */
+}
+
+void relay_advance(struct relay *relay, const struct pollfd *watched)
+{
+    if (watched[0].revents)
+        feed_advance(&relay->feed, watched[0].revents);
+    for (size_t i = 0; i < relay->drain_count; i++) {
+        struct drain *drain = &relay->drains[i];
+        if (watched[1 + i].revents && drain->start == drain->end)
+            take(relay, drain);
+        if (watched[1 + i].revents && drain->start < drain->end)
+            give(relay, drain);
+    }
+}
+
+bool relay_has_output(const struct relay *relay)
+{
+    for (size_t i = 0; i < relay->drain_count; i++)
+        if (relay->drains[i].from >= 0 || relay->drains[i].start < relay->drains[i].end)
+            return true;
+    return false;
+}
+
+void relay_close(struct relay *relay)
+{
+    feed_close(&relay->feed);
+    while (relay->drain_count > 0) {
+        struct drain *drain = &relay->drains[--relay->drain_count];
+        close_fd(&drain->from);
+        free(drain->bytes);
+    }
+    terminal_release(&relay->terminal);
+    close_fd(&relay->terminal.inner);
+}

@@ -1,0 +1,114 @@
+/* What happened in a run. Every front end reports from this. docs/result.md is its reference. */
+#pragma once
+
+#include "base/error.h"
+#include "base/list.h"
+#include "sandbox/capture.h"
+
+/* Exit codes of holdfast's own. The rest are the command's, or 128 plus a signal. */
+enum {
+    EXIT_TIMEOUT = 124,
+    EXIT_NOTHING_RAN = 125,
+    EXIT_CANNOT_EXECUTE = 126,
+    EXIT_NOT_FOUND = 127,
+    EXIT_SIGNAL_BASE = 128,
+};
+
+enum {
+    ID_LENGTH = 12,
+    NOT_MEASURED = -1
+};
+
+enum status {
+    STATUS_SETUP_FAILED,
+    STATUS_REJECTED,
+    STATUS_CANCELLED,
+    STATUS_COMPLETED,
+    STATUS_FAILED,
+    STATUS_CRASHED,
+    STATUS_TIMEOUT,
+    STATUS_MEMORY_LIMIT,
+    STATUS_CPU_LIMIT,
+    STATUS_PROCESS_LIMIT,
+    STATUS_STORAGE_LIMIT,
+};
+
+enum cause {
+    CAUSE_NONE,
+    CAUSE_COMMAND,
+    CAUSE_LIMIT,
+    CAUSE_NETWORK_DENIED,
+    CAUSE_PERMISSION_DENIED,
+    CAUSE_DEPENDENCY,
+    CAUSE_POLICY,
+    CAUSE_SANDBOX,
+};
+
+/* The strings of these two are static. */
+struct denial {
+    const char *kind;
+    const char *target;
+    const char *fix; /* NULL: no flag permits it */
+    uint64_t count;
+};
+
+struct enforced {
+    const char *memory;
+    const char *processes;
+    const char *cpu;
+    const char *cpu_time;
+    const char *storage;
+    const char *files;
+    const char *syscalls;
+};
+
+struct listed_change {
+    char *path;
+    const char *kind;
+};
+
+struct result {
+    char id[ID_LENGTH + 1];
+    enum status status;
+    enum cause cause;
+    int exit_code; /* the command's, or NOT_MEASURED */
+    int signal;    /* that ended it, or 0 */
+    int own_exit_code;
+    char message[1200];       /* a sentence, or "" after a success */
+    bool self_evident;        /* the message tells a person nothing that the command has not */
+    struct capture output[2]; /* stdout, stderr */
+    uint64_t duration_ms;
+    int64_t cpu_ms;
+    int64_t memory_peak_bytes;
+    int64_t processes_peak;
+    struct denial *denials;
+    size_t denial_count;
+    struct listed_change *changes;
+    size_t change_count;
+    struct enforced enforced;
+    struct strings notices; /* sentences */
+};
+
+/* Starts a result with a fresh id. Returns 0 or a negative errno; it is usable either way. */
+int result_init(struct result *result);
+
+void result_set(struct result *result, enum status status, enum cause cause, const char *format,
+                ...) PRINTF_LIKE(4, 5);
+
+/* Nothing ran, because of this error. */
+void result_set_error(struct result *result, const struct error *error);
+
+/* Adds to the count of a denial that is already listed. */
+void result_add_denial(struct result *result, struct denial denial);
+
+bool result_has_denial(const struct result *result, const char *kind);
+
+/* Appends the object and a newline. Returns 0 or -ENOMEM. */
+int result_to_json(const struct result *result, struct buffer *out);
+
+/* "SIGKILL", or "SIG34" for one without a name. */
+struct signal_name {
+    char text[16];
+} signal_name(int number);
+
+void result_free(struct result *result);

@@ -1,0 +1,169 @@
+/* The result as JSON. Its names and values are a public contract. */
+#include <jansson.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "sandbox/result.h"
+
+static const char *const status_names[] = {
+    [STATUS_SETUP_FAILED] = "setup_failed",
+    [STATUS_REJECTED] = "rejected",
+    [STATUS_CANCELLED] = "cancelled",
+    [STATUS_COMPLETED] = "completed",
+    [STATUS_FAILED] = "failed",
+    [STATUS_CRASHED] = "crashed",
+    [STATUS_TIMEOUT] = "timeout",
+    [STATUS_MEMORY_LIMIT] = "memory_limit",
+    [STATUS_CPU_LIMIT] = "cpu_limit",
+    [STATUS_PROCESS_LIMIT] = "process_limit",
+    [STATUS_STORAGE_LIMIT] = "storage_limit",
+};
+
+static const char *const cause_names[] = {
+    [CAUSE_NONE] = NULL,
+    [CAUSE_COMMAND] = "command",
+    [CAUSE_LIMIT] = "limit",
+    [CAUSE_NETWORK_DENIED] = "network_denied",
+    [CAUSE_PERMISSION_DENIED] = "permission_denied",
+    [CAUSE_DEPENDENCY] = "dependency",
+    [CAUSE_POLICY] = "policy",
+    [CAUSE_SANDBOX] = "sandbox",
+};
+
+/* Each of these returns NULL without memory, and json_pack then fails as a whole. */
+
+static json_t *from_buffer(const struct buffer *text)
+{
+    return text->failed ? NULL : json_stringn(buffer_text(text), text->length);
+}
+
+static json_t *any_bytes(const char *bytes)
+{
+    auto_buffer struct buffer text = {0};
+    text_append_valid(&text, bytes, strlen(bytes));
+    return from_buffer(&text);
+}
+
+/* People read these, perhaps on a terminal after a tool has decoded the JSON. */
+static json_t *sentence(const char *bytes)
+{
+    auto_buffer struct buffer text = {0};
+    text_append_escaped(&text, bytes);
+    return text.length > 0 || text.failed ? from_buffer(&text) : json_null();
+}
+
+static json_t *stream(const struct capture *capture)
+{
+    auto_buffer struct buffer text = {0};
+    capture_text(capture, &text);
+    return from_buffer(&text);
+}
+
+static json_t *figure(int64_t value)
+{
+    return value < 0 ? json_null() : json_integer(value);
+}
+
+static json_t *denial_at(const struct result *result, size_t i)
+{
+    const struct denial *denial = &result->denials[i];
+    return json_pack("{s:s,s:s,s:I,s:s?}", "kind", denial->kind, "target", denial->target, "count",
+                     (json_int_t)denial->count, "fix", denial->fix);
+}
+
+static json_t *change_at(const struct result *result, size_t i)
+{
+    return json_pack("{s:o,s:s}", "path", any_bytes(result->changes[i].path), "kind",
+                     result->changes[i].kind);
+}
+
+static json_t *notice_at(const struct result *result, size_t i)
+{
+    return sentence(result->notices.items[i]);
+}
+
+static json_t *list(const struct result *result, size_t count,
+                    json_t *(*item_at)(const struct result *, size_t))
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < count; i++) {
+        if (json_array_append_new(array, item_at(result, i)) < 0) {
+            json_decref(array);
+            return NULL;
+        }
+    }
+    return array;
+}
+
+static json_t *usage(const struct result *result)
+{
+    return json_pack("{s:o,s:o,s:o}", "cpu_ms", figure(result->cpu_ms), "memory_peak_bytes",
+                     figure(result->memory_peak_bytes), "processes_peak",
+                     figure(result->processes_peak));
+}
+
+static json_t *enforced(const struct enforced *by)
+{
+    return json_pack("{s:s*,s:s*,s:s*,s:s*,s:s*,s:s*,s:s*}", "memory", by->memory, "processes",
+                     by->processes, "cpu", by->cpu, "cpu_time", by->cpu_time, "storage",
+                     by->storage, "files", by->files, "syscalls", by->syscalls);
+}
+
+static json_t *optional_text(const char *text)
+{
+    return text ? json_string(text) : json_null();
+}
+
+static json_t *build(const struct result *result)
+{
+    const struct capture *output = result->output;
+    const struct {
+        const char *name;
+        json_t *value;
+    } fields[] = {
+        {"id", json_string(result->id)},
+        {"status", json_string(status_names[result->status])},
+        {"cause", optional_text(cause_names[result->cause])},
+        {"exit_code", figure(result->exit_code)},
+        {"signal", result->signal ? json_string(signal_name(result->signal).text) : json_null()},
+        {"message", sentence(result->message)},
+        {"stdout", stream(&output[0])},
+        {"stderr", stream(&output[1])},
+        {"stdout_bytes", figure((int64_t)output[0].total)},
+        {"stderr_bytes", figure((int64_t)output[1].total)},
+        {"truncated",
+         json_boolean(capture_is_truncated(&output[0]) || capture_is_truncated(&output[1]))},
+        {"duration_ms", figure((int64_t)result->duration_ms)},
+        {"usage", usage(result)},
+        {"denials", list(result, result->denial_count, denial_at)},
+        {"changes", list(result, result->change_count, change_at)},
+        {"outputs", json_array()},
+        {"notices", list(result, result->notices.count, notice_at)},
+        {"isolation", json_string("container")},
+        {"enforced", enforced(&result->enforced)},
+    };
+    json_t *object = json_object();
+    bool whole = true;
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        whole &= json_object_set_new(object, fields[i].name, fields[i].value) == 0;
+    if (whole)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+static int append_piece(const char *bytes, size_t length, void *out)
+{
+    buffer_append(out, bytes, length);
+    return 0;
+}
+
+int result_to_json(const struct result *result, struct buffer *out)
+{
+    json_t *object = build(result);
+    /* In ASCII, no control or direction character of the command's reaches a terminal. */
+    int status = object ? json_dump_callback(object, append_piece, out, JSON_ENSURE_ASCII) : -1;
+    json_decref(object);
+    buffer_append_text(out, "\n");
+    return status < 0 || out->failed ? -ENOMEM : 0;
+}

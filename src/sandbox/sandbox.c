@@ -1,0 +1,202 @@
+#include "sandbox/sandbox.h"
+
+#include "base/clock.h"
+#include "jail/idmap.h"
+#include "sandbox/hints.h"
+#include "sandbox/verdict.h"
+
+/* Init, and on a terminal the session's leader. */
+static unsigned own_tasks(const struct sandbox *sandbox)
+{
+    return start_has_terminal(&sandbox->relay.request) ? 2 : 1;
+}
+
+static int map_grants_for_root(struct view *view, struct error *error)
+{
+    idmap_sources(&view->plan, view->request.caller);
+    for (size_t i = 0; i < view->plan.count; i++) {
+        const struct mount *mount = view->plan.mounts[i];
+        if (!mount->as_caller || mount->source.detached || mount->kind == MOUNT_LAYER)
+            continue;
+        if (mount->kind == MOUNT_WRITE)
+            return refuse(error,
+                          "%s cannot be made writable for root, because it has no idmapped mounts "
+                          "here. Run holdfast as an ordinary user, or use --workdir review",
+                          mount->source.path);
+        if (mount->requested &&
+            strings_addf(&view->notices,
+                         "%s has no idmapped mounts here, so the command could read only what "
+                         "any user may. Run holdfast as an ordinary user to avoid that.",
+                         mount->source.path) < 0)
+            return out_of_memory(error);
+    }
+    return 0;
+}
+
+static int build(struct sandbox *sandbox, struct error *error)
+{
+    const struct policy *policy = sandbox->request.policy;
+    struct view_request wanted = {
+        .policy = policy,
+        .caller = &sandbox->caller,
+        .mounts = &sandbox->mounts,
+        .state = &sandbox->state,
+        .insist_on_workdir = sandbox->request.insist_on_workdir,
+        .steering = sandbox->request.steering,
+        .no_overlay = &sandbox->no_overlay,
+    };
+    if (view_make(&sandbox->view, &wanted, error) < 0 ||
+        (sandbox->caller.is_root && map_grants_for_root(&sandbox->view, error) < 0) ||
+        storage_prepare(&sandbox->storage, &sandbox->view, sandbox->result->id, error) < 0)
+        return -error->code;
+    /* Only now, so that a long copy can be interrupted, and yet no cgroup is left by a signal. */
+    if (sandbox->signals < 0 && (sandbox->signals = supervise_take_signals()) < 0)
+        return fail(error, -sandbox->signals, "cannot handle signals");
+    struct jail_config config = {
+        .id = sandbox->result->id,
+        .caller = &sandbox->caller,
+        .mounts = &sandbox->mounts,
+        .resources = &policy->resources,
+        .plan = &sandbox->view.plan,
+        .own_tasks = own_tasks(sandbox),
+    };
+    return jail_create(&sandbox->jail, &config, error);
+}
+
+static void tear_down(struct sandbox *sandbox)
+{
+    jail_destroy(&sandbox->jail);
+    storage_free(&sandbox->storage);
+    view_free(&sandbox->view);
+}
+
+/* Only trying tells whether the kernel will overlay a folder. Returns true to try without. */
+static bool give_up_overlay(struct sandbox *sandbox, const struct error *error)
+{
+    int index = sandbox->jail.refused_overlay;
+    if (index < 0 || (size_t)index >= sandbox->view.plan.count)
+        return false;
+    const char *path = sandbox->view.plan.mounts[index]->source.path;
+    if (!path || !view_may_overlay(&sandbox->view, path) ||
+        strings_add(&sandbox->no_overlay, error->code == ENODEV ? "/" : path) < 0)
+        return false;
+    tear_down(sandbox);
+    sandbox->jail = JAIL_EMPTY;
+    return true;
+}
+
+static int check_enforceable(const struct sandbox *sandbox, struct error *error)
+{
+    uint64_t millicores = sandbox->request.policy->resources.millicores;
+    if (millicores == UNLIMITED || millicores % 1000 == 0 ||
+        sandbox->jail.cgroup.of[CONTROLLER_CPU])
+        return 0;
+    return refuse(error, "a fraction of a core needs a cpu cgroup, and you have none here. Give "
+                         "--cpus a whole number, or start holdfast with "
+                         "`systemd-run --user --scope -p Delegate=yes`");
+}
+
+static int create(struct sandbox *sandbox, struct error *error)
+{
+    clock_gettime(CLOCK_REALTIME_COARSE, &sandbox->created); /* the clock of file times */
+    if (caller_identify(&sandbox->caller, error) < 0 ||
+        host_mounts_read(&sandbox->mounts, error) < 0 ||
+        state_open(&sandbox->state, &sandbox->caller, error) < 0)
+        return -error->code;
+    state_sweep(&sandbox->state);
+    int status;
+    do
+        status = build(sandbox, error);
+    while (status < 0 && give_up_overlay(sandbox, error));
+    if (status < 0)
+        return status;
+    for (size_t i = 0; i < sandbox->view.notices.count; i++)
+        if (strings_add(&sandbox->result->notices, sandbox->view.notices.items[i]) < 0)
+            return out_of_memory(error);
+    return check_enforceable(sandbox, error);
+}
+
+static int start(struct sandbox *sandbox, uint32_t number, char *const *arguments,
+                 struct error *error)
+{
+    struct jail_command command = {
+        .number = number,
+        .folder = sandbox->view.start_folder,
+        .arguments = arguments,
+        .environment = sandbox->view.environment.items,
+        .request = sandbox->relay.request,
+    };
+    auto_fds struct fds streams = {0};
+    if (jail_start(&sandbox->jail, &command, &streams, error) < 0)
+        return -error->code;
+    int status = relay_open(&sandbox->relay, &streams, sandbox->result->output);
+    return status < 0 ? fail(error, -status, "cannot connect the command's streams") : 0;
+}
+
+static int execute(struct sandbox *sandbox, char *const *arguments, struct error *error)
+{
+    struct result *result = sandbox->result;
+    struct watch watch = {
+        .jail = &sandbox->jail,
+        .resources = &sandbox->request.policy->resources,
+        .own_tasks = own_tasks(sandbox),
+        .scratch_on_disk = sandbox->view.plan.scratch.path != NULL,
+    };
+    struct supervision supervision = {
+        .jail = &sandbox->jail,
+        .relay = &sandbox->relay,
+        .watch = &watch,
+        .result = result,
+        .command = 1,
+        .signals = sandbox->signals,
+    };
+    result->output[0].limit = result->output[1].limit = watch.resources->output_bytes;
+    verdict_note_enforcement(result, &watch);
+    watch_start(&watch);
+    uint64_t started = now_ms();
+    if (start(sandbox, supervision.command, arguments, error) < 0)
+        return -error->code;
+    supervise_command(&supervision);
+    result->duration_ms = now_ms() - started;
+
+    watch_take_last_sample(&watch);
+    jail_end(&sandbox->jail);
+    supervise_drain(&supervision);
+    watch_finish(&watch);
+    verdict_give(&supervision, arguments[0]);
+    hints_add(result, &sandbox->view, arguments, sandbox->relay.last_words);
+    return 0;
+}
+
+static void destroy(struct sandbox *sandbox)
+{
+    tear_down(sandbox);
+    close_fd(&sandbox->signals);
+    close_fd(&sandbox->state.fd);
+    strings_free(&sandbox->no_overlay);
+    host_mounts_free(&sandbox->mounts);
+}
+
+void sandbox_run(const struct sandbox_request *request, char *const *arguments,
+                 struct result *result)
+{
+    struct sandbox sandbox = {
+        .request = *request,
+        .result = result,
+        .state.fd = -1,
+        .storage.lease = -1,
+        .jail = JAIL_EMPTY,
+        .signals = -1,
+    };
+    struct error error = {0};
+    relay_plan(&sandbox.relay, request->output);
+    int status = create(&sandbox, &error);
+    if (status == 0)
+        status = execute(&sandbox, arguments, &error);
+    relay_close(&sandbox.relay);
+    if (status == 0)
+        sandbox_collect(&sandbox);
+    else
+        result_set_error(result, &error);
+    destroy(&sandbox);
+}

@@ -1,0 +1,195 @@
+#include "sandbox/storage.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/xattr.h>
+
+#include "base/path.h"
+#include "base/tree.h"
+#include "jail/idmap.h"
+
+#define SCRATCH "sandbox"
+
+enum {
+    BYTES_PER_INODE = 4096,
+    OWN_INODES = 256
+};
+
+/* Without them an overlay mounts, and then cannot remove a folder. */
+static bool takes_user_attributes(int fd)
+{
+    return fd >= 0 && fsetxattr(fd, "user.holdfast", "", 0, 0) == 0;
+}
+
+static bool tmpfs_can_hold_layers(void)
+{
+    auto_close int probe = memfd_create("probe", MFD_CLOEXEC);
+    return takes_user_attributes(probe);
+}
+
+int storage_lease(struct storage *storage, struct error *error)
+{
+    if (storage->lease < 0)
+        storage->lease =
+            state_take_scratch(storage->state, storage->id, storage->lease_path, error);
+    return storage->lease;
+}
+
+/* Makes a folder of the command's in the lease, and returns it open. */
+static int make_folder(struct storage *storage, const struct view *view, const char *name,
+                       struct source *source, struct error *error)
+{
+    int lease = storage_lease(storage, error);
+    if (lease < 0)
+        return lease;
+    struct identity owner = view->request.caller->host;
+    char path[PATH_MAX];
+    int status = path_join(path, storage->lease_path, name);
+    if (status == 0 && (mkdirat(lease, name, 0700) < 0 ||
+                        fchownat(lease, name, owner.uid, owner.gid, AT_SYMLINK_NOFOLLOW) < 0))
+        status = negative_errno();
+    if (status == 0 && source)
+        status = source_set(source, path);
+    int fd = status < 0 ? status : open_beneath(lease, name, LIST_FOLDER);
+    return fd < 0 ? fail(error, -fd, "cannot make %s", path) : fd;
+}
+
+static int describe_layer(struct layer *layer, const struct view *view, const struct mount *mount)
+{
+    *layer = (struct layer){.root = mount->source.path, .lower = -1, .upper = -1};
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < mount->patch_count; i++)
+        if (mount->patches[i].kind == PATCH_WHITEOUT)
+            status = strings_add(&layer->hidden, mount->patches[i].path);
+    for (size_t i = 0; status == 0 && i < view->plan.count; i++) {
+        const char *rest = path_below(view->plan.mounts[i]->inside, mount->inside);
+        if (rest && rest[0])
+            status = strings_add(&layer->covered, rest);
+    }
+    strings_sort(&layer->hidden);
+    strings_sort(&layer->covered);
+    return status;
+}
+
+static int copy_layer(struct storage *storage, const struct view *view, size_t index,
+                      struct copy_request request, struct error *error)
+{
+    const struct layer *layer = &storage->layers[index];
+    auto_close int from = source_open(&storage->mounts[index]->source, O_PATH);
+    if (from < 0)
+        return fail(error, -from, "cannot open %s", layer->root);
+    request.from = from;
+    request.left_out = &layer->hidden;
+    request.new_owner = view->request.caller->host;
+    return copy_tree(&request, error) < 0 ? error_prefix(error, "in %s", layer->root) : 0;
+}
+
+static int make_whole_copy(struct storage *storage, const struct view *view, size_t index,
+                           struct error *error)
+{
+    struct mount *mount = storage->mounts[index];
+    char name[PATH_MAX];
+    path_join(name, SCRATCH, mount->text);
+    auto_close int to = make_folder(storage, view, name, NULL, error);
+    if (to < 0)
+        return to;
+    mount->kind = MOUNT_COPY;
+    storage->layers[index].inventory = &storage->inventories[index];
+    struct copy_request request = {.to = to, .inventory = &storage->inventories[index]};
+    return copy_layer(storage, view, index, request, error);
+}
+
+static int add_stand_ins(struct storage *storage, const struct view *view, size_t index,
+                         struct error *error)
+{
+    struct mount *mount = storage->mounts[index];
+    const struct caller *caller = view->request.caller;
+    struct ownership ownership = {caller->is_root ? idmap_owner(mount, caller) : caller->own,
+                                  caller->is_root};
+    auto_close int project = source_open(&mount->source, O_PATH);
+    if (project < 0 || !survey_finds_foreign(&ownership, project))
+        return 0;
+    auto_close int to = make_folder(storage, view, mount->text, &mount->stand_ins, error);
+    struct copy_request request = {.to = to, .only_foreign = &ownership};
+    return to < 0 ? to : copy_layer(storage, view, index, request, error);
+}
+
+static bool needs_whole_copy(const struct view *view, const struct mount *mount)
+{
+    return view->request.policy->copy == COPY_ALWAYS ||
+           !view_may_overlay(view, mount->source.path) ||
+           host_mounts_below(view->request.mounts, mount->source.path) ||
+           (mount->as_caller && !mount->source.detached);
+}
+
+/* A tmpfs is far quicker and has an exact size, but what it holds counts as memory. */
+static bool needs_disk(const struct storage *storage, const struct view *view)
+{
+    const struct resources *resources = &view->request.policy->resources;
+    for (size_t i = 0; i < storage->layer_count; i++)
+        if (needs_whole_copy(view, storage->mounts[i]))
+            return true;
+    return resources->storage_bytes > resources->memory_bytes / 2 ||
+           (storage->layer_count > 0 && !tmpfs_can_hold_layers());
+}
+
+static int find_layers(struct storage *storage, const struct view *view, struct error *error)
+{
+    for (size_t i = 0; i < view->plan.count && storage->layer_count < LAYERS_MAX; i++) {
+        struct mount *mount = view->plan.mounts[i];
+        if (mount->kind != MOUNT_LAYER)
+            continue;
+        storage->mounts[storage->layer_count] = mount;
+        if (describe_layer(&storage->layers[storage->layer_count++], view, mount) < 0)
+            return out_of_memory(error);
+    }
+    return 0;
+}
+
+int storage_prepare(struct storage *storage, struct view *view, const char *id, struct error *error)
+{
+    *storage = (struct storage){.state = view->request.state, .id = id, .lease = -1};
+    struct plan *plan = &view->plan;
+    plan->scratch_bytes = view->request.policy->resources.storage_bytes;
+    plan->scratch_inodes = plan->scratch_bytes / BYTES_PER_INODE + OWN_INODES;
+    int status = find_layers(storage, view, error);
+    bool can_overlay = true;
+    if (status == 0 && needs_disk(storage, view)) {
+        auto_close int scratch = make_folder(storage, view, SCRATCH, &plan->scratch, error);
+        status = scratch < 0 ? scratch : 0;
+        can_overlay = takes_user_attributes(scratch);
+    }
+    for (size_t i = 0; status == 0 && i < storage->layer_count; i++)
+        status = can_overlay && !needs_whole_copy(view, storage->mounts[i])
+                     ? add_stand_ins(storage, view, i, error)
+                     : make_whole_copy(storage, view, i, error);
+    return status;
+}
+
+int storage_open_layers(struct storage *storage, int scratch, struct error *error)
+{
+    for (size_t i = 0; i < storage->layer_count; i++) {
+        struct layer *layer = &storage->layers[i];
+        layer->upper = open_forcibly(scratch, storage->mounts[i]->text);
+        if (layer->upper < 0)
+            return fail(error, -layer->upper, "cannot open the sandbox's copy of %s", layer->root);
+        /* If the folder itself has gone since, what the command wrote is still worth keeping. */
+        layer->lower = source_open(&storage->mounts[i]->source, LIST_FOLDER);
+    }
+    return 0;
+}
+
+void storage_free(struct storage *storage)
+{
+    for (size_t i = 0; i < storage->layer_count; i++) {
+        close_fd(&storage->layers[i].lower);
+        close_fd(&storage->layers[i].upper);
+        strings_free(&storage->layers[i].hidden);
+        strings_free(&storage->layers[i].covered);
+        inventory_free(&storage->inventories[i]);
+    }
+    if (storage->lease >= 0)
+        state_remove_scratch(storage->state, storage->id);
+    close_fd(&storage->lease);
+    storage->layer_count = 0;
+}

@@ -1,0 +1,33 @@
+/* Where a sandbox's writes go, and how each copy-on-write folder is provided. */
+#pragma once
+
+#include "view/view.h"
+#include "workspace/changes.h"
+
+enum {
+    LAYERS_MAX = 2
+}; /* the project, and a linked worktree's repository */
+
+struct storage {
+    const struct state *state;
+    const char *id;
+    int lease; /* the run's folder in the state folder, or -1 while it needs none */
+    char lease_path[PATH_MAX];
+    struct layer layers[LAYERS_MAX];
+    struct mount *mounts[LAYERS_MAX];
+    struct inventory inventories[LAYERS_MAX];
+    size_t layer_count;
+};
+
+/* Completes the view's plan with scratch space, copies and stand-ins. Call storage_free either way.
+ */
+int storage_prepare(struct storage *storage, struct view *view, const char *id,
+                    struct error *error);
+
+/* The run's own folder on disk, made on first use. The descriptor stays the storage's. */
+int storage_lease(struct storage *storage, struct error *error);
+
+/* Opens both sides of each layer, once the sandbox has ended. */
+int storage_open_layers(struct storage *storage, int scratch, struct error *error);
+
+void storage_free(struct storage *storage);

@@ -1,0 +1,36 @@
+/* The supervisor's loop for one command: streams, signals, limits and init's reports. */
+#pragma once
+
+#include "sandbox/relay.h"
+#include "sandbox/result.h"
+#include "sandbox/watch.h"
+
+/* How the command ended. The verdict is made from this. */
+struct ending {
+    bool exited; /* `wait_status` holds */
+    int wait_status;
+    int exec_error;      /* it never started */
+    enum limit ended_by; /* holdfast ended it */
+    int cancel_signal;   /* the caller asked for its end */
+};
+
+struct supervision {
+    struct jail *jail;
+    struct relay *relay;
+    struct watch *watch;
+    struct result *result;
+    uint32_t command;
+    int signals; /* from supervise_take_signals */
+    struct ending ending;
+    uint64_t grace_deadline_ms;
+    bool lost_init;
+};
+
+/* Blocks the signals that the loop handles, for good. Returns a signalfd or a negative errno. */
+int supervise_take_signals(void);
+
+/* Returns when the command has ended, or must be ended. */
+void supervise_command(struct supervision *self);
+
+/* After the sandbox has ended: passes on the output that is still on its way. */
+void supervise_drain(struct supervision *self);

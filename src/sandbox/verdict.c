@@ -1,0 +1,223 @@
+#include "sandbox/verdict.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "sandbox/symptoms.h"
+
+static const struct {
+    enum status status;
+    const char *name;
+    const char *flag;
+    enum symptom symptom; /* of a refusal that the kernel does not count */
+} limits[LIMIT_COUNT] = {
+    [LIMIT_TIME] = {STATUS_TIMEOUT, "time", "--timeout", SYMPTOM_NONE},
+    [LIMIT_CPU_TIME] = {STATUS_CPU_LIMIT, "cpu_time", "--cpu-time", SYMPTOM_NONE},
+    [LIMIT_MEMORY] = {STATUS_MEMORY_LIMIT, "memory", "--memory", SYMPTOM_NONE},
+    [LIMIT_STORAGE] = {STATUS_STORAGE_LIMIT, "storage", "--storage", SYMPTOM_NO_SPACE},
+    [LIMIT_PROCESSES] = {STATUS_PROCESS_LIMIT, "processes", "--processes", SYMPTOM_NO_PROCESS},
+};
+
+static void describe_excess(enum limit limit, const struct resources *resources, struct buffer *out)
+{
+    if (limit == LIMIT_TIME)
+        buffer_printf(out, "ran for more than %s", phrase_milliseconds(resources->timeout_ms).text);
+    else if (limit == LIMIT_CPU_TIME)
+        buffer_printf(out, "needed more than %s of CPU time",
+                      phrase_milliseconds(resources->cpu_ms).text);
+    else if (limit == LIMIT_MEMORY)
+        buffer_printf(out, "needed more than %s", phrase_bytes(resources->memory_bytes).text);
+    else if (limit == LIMIT_STORAGE)
+        buffer_printf(out, "needed more than %s of storage",
+                      phrase_bytes(resources->storage_bytes).text);
+    else
+        buffer_printf(out, "needed more than %" PRIu64 " processes and threads",
+                      resources->processes);
+    buffer_printf(out, ". Raise it with %s.", limits[limit].flag);
+}
+
+static bool succeeded(const struct ending *ending)
+{
+    return ending->exited && ending->wait_status == 0;
+}
+
+/* The command's own words count only when sampling bears them out. */
+static uint64_t times_hit(const struct supervision *self, enum limit limit)
+{
+    if (self->watch->hits[limit] > 0)
+        return self->watch->hits[limit];
+    return !succeeded(&self->ending) && limits[limit].symptom != SYMPTOM_NONE &&
+           watch_came_near(self->watch, limit) &&
+           symptom_shows(limits[limit].symptom, self->relay->last_words);
+}
+
+/* Blames the first limit that was hit if the command did not succeed, and lists the others. */
+static enum limit judge_limits(const struct supervision *self)
+{
+    struct result *result = self->result;
+    bool needs_blame = !succeeded(&self->ending) && !self->ending.cancel_signal;
+    enum limit blamed = self->ending.ended_by;
+    for (enum limit limit = LIMIT_TIME; limit < LIMIT_COUNT; limit++) {
+        uint64_t count = times_hit(self, limit);
+        if (count == 0)
+            continue;
+        auto_buffer struct buffer excess = {0};
+        describe_excess(limit, self->watch->resources, &excess);
+        if (needs_blame && blamed == LIMIT_NONE)
+            blamed = limit;
+        if (limit == blamed) {
+            result_set(result, limits[limit].status, CAUSE_LIMIT, "The command %s",
+                       buffer_text(&excess));
+        } else {
+            result_add_denial(
+                result, (struct denial){"limit", limits[limit].name, limits[limit].flag, count});
+            strings_addf(&result->notices, "At one point the command %s", buffer_text(&excess));
+        }
+    }
+    return blamed;
+}
+
+static void judge_exec_error(struct result *result, int code, const char *program)
+{
+    result->exit_code = code == ENOENT || code == ELIBACC ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
+    result->own_exit_code = result->exit_code;
+    if (code == ENOENT)
+        result_set(result, STATUS_FAILED, CAUSE_DEPENDENCY,
+                   "%s: not found in the sandbox. If it is installed, put its folder on PATH or "
+                   "grant it with --read.",
+                   program);
+    else if (code == ELIBACC)
+        result_set(result, STATUS_FAILED, CAUSE_DEPENDENCY,
+                   "%s: its interpreter was not found in the sandbox. Check its first line, also "
+                   "for a Windows line ending, or grant the interpreter with --read.",
+                   program);
+    else
+        result_set(result, STATUS_FAILED, code == EACCES ? CAUSE_PERMISSION_DENIED : CAUSE_COMMAND,
+                   "%s: cannot be executed: %s.", program, strerror(code));
+}
+
+static enum cause likely_cause(const struct supervision *self)
+{
+    const char *words = self->relay->last_words;
+    if (symptom_shows(SYMPTOM_NO_NETWORK, words))
+        return CAUSE_NETWORK_DENIED;
+    if (symptom_shows(SYMPTOM_MISSING_DEPENDENCY, words))
+        return CAUSE_DEPENDENCY;
+    bool refused_call =
+        result_has_denial(self->result, "syscall") && symptom_shows(SYMPTOM_NOT_PERMITTED, words);
+    return refused_call || symptom_shows(SYMPTOM_NO_ACCESS, words) ? CAUSE_PERMISSION_DENIED
+                                                                   : CAUSE_COMMAND;
+}
+
+static void judge_own_ending(const struct supervision *self)
+{
+    struct result *result = self->result;
+    int number = result->signal;
+    if (!self->ending.exited) {
+        result_set(result, STATUS_CRASHED, CAUSE_SANDBOX,
+                   "The sandbox's init process was killed, and the command with it.");
+    } else if (self->relay->write_error) {
+        result_set(result, STATUS_FAILED, CAUSE_SANDBOX, "The command's output was lost: %s.",
+                   strerror(self->relay->write_error));
+        result->own_exit_code += result->own_exit_code == 0;
+    } else if (number == SIGINT && self->relay->terminal.interactive) {
+        result_set(result, STATUS_CANCELLED, CAUSE_COMMAND, "The command was interrupted.");
+        result->self_evident = true;
+    } else if (number) {
+        result_set(result, STATUS_CRASHED, CAUSE_COMMAND, "The command died of %s.%s",
+                   signal_name(number).text,
+                   number == SIGSYS ? " A sandbox runs only 64-bit programs for this machine."
+                                    : "");
+        result->self_evident = number == SIGPIPE;
+    } else if (result->exit_code != 0) {
+        result_set(result, STATUS_FAILED, likely_cause(self), "The command exited with %d.",
+                   result->exit_code);
+        result->self_evident = true;
+    } else {
+        result->status = STATUS_COMPLETED;
+    }
+}
+
+static void note_exit(struct result *result, const struct ending *ending)
+{
+    int status = ending->wait_status;
+    if (ending->exited && WIFEXITED(status))
+        result->exit_code = WEXITSTATUS(status);
+    else
+        result->signal = ending->exited ? WTERMSIG(status) : SIGKILL;
+    result->own_exit_code = result->signal ? EXIT_SIGNAL_BASE + result->signal : result->exit_code;
+}
+
+static int64_t milliseconds(struct timeval time)
+{
+    return time.tv_sec * 1000 + time.tv_usec / 1000;
+}
+
+static void note_usage(struct result *result, const struct watch *watch)
+{
+    const struct cgroup *cgroup = &watch->jail->cgroup;
+    const struct rusage *reaped = &watch->jail->usage;
+    result->cpu_ms = cgroup_cpu_ms(cgroup);
+    if (result->cpu_ms < 0)
+        result->cpu_ms =
+            (int64_t)larger(watch->census.cpu_ms, (uint64_t)(milliseconds(reaped->ru_utime) +
+                                                             milliseconds(reaped->ru_stime)));
+    result->memory_peak_bytes = cgroup_memory_peak(cgroup);
+    if (!cgroup->of[CONTROLLER_MEMORY])
+        result->memory_peak_bytes =
+            (int64_t)larger(watch->memory_peak, (uint64_t)reaped->ru_maxrss * 1024);
+    int64_t tasks =
+        cgroup->of[CONTROLLER_TASKS] ? cgroup_tasks_peak(cgroup) : (int64_t)watch->tasks_peak;
+    result->processes_peak = tasks > watch->own_tasks ? tasks - watch->own_tasks : NOT_MEASURED;
+}
+
+void verdict_give(const struct supervision *supervision, const char *program)
+{
+    struct result *result = supervision->result;
+    const struct ending *ending = &supervision->ending;
+    note_exit(result, ending);
+    note_usage(result, supervision->watch);
+    enum limit blamed = judge_limits(supervision);
+    if (blamed == LIMIT_TIME)
+        result->own_exit_code = EXIT_TIMEOUT;
+    if (blamed != LIMIT_NONE)
+        return;
+    if (ending->cancel_signal) {
+        result_set(result, STATUS_CANCELLED, CAUSE_COMMAND, "The run was cancelled by %s.",
+                   signal_name(ending->cancel_signal).text);
+        result->own_exit_code = EXIT_SIGNAL_BASE + ending->cancel_signal;
+        result->self_evident = ending->cancel_signal == SIGINT;
+    } else if (ending->exec_error) {
+        result->signal = 0;
+        judge_exec_error(result, ending->exec_error, program);
+    } else {
+        judge_own_ending(supervision);
+    }
+}
+
+static const char *means(const struct watch *watch, uint64_t limit, enum controller controller,
+                         const char *without_cgroup)
+{
+    return limit == UNLIMITED                   ? "none"
+           : watch->jail->cgroup.of[controller] ? "cgroup"
+                                                : without_cgroup;
+}
+
+void verdict_note_enforcement(struct result *result, const struct watch *watch)
+{
+    const struct resources *limit = watch->resources;
+    const char *storage = watch->scratch_on_disk ? "sampled" : "tmpfs";
+    result->enforced = (struct enforced){
+        .memory = means(watch, limit->memory_bytes, CONTROLLER_MEMORY, "sampled"),
+        .processes = means(watch, limit->processes, CONTROLLER_TASKS, "rlimit"),
+        .cpu = means(watch, limit->millicores, CONTROLLER_CPU, "affinity"),
+        .cpu_time = means(watch, limit->cpu_ms, CONTROLLER_CPU_TIME, "sampled"),
+        .storage = limit->storage_bytes == UNLIMITED ? "none" : storage,
+        .files = watch->jail->has_landlock ? "mounts+landlock" : "mounts",
+        .syscalls = "seccomp",
+    };
+}

@@ -1,0 +1,263 @@
+#include "sandbox/watch.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/statfs.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "workspace/disk_usage.h"
+
+enum {
+    SAMPLE_EVERY_MS = 20,
+    REST_PER_WORK = 10,      /* Sampling takes at most a tenth of a core. */
+    FILES_EVERY_SAMPLES = 5, /* Open files cost more to look at. */
+    INODE_BYTES = 1024,      /* of kernel memory, about */
+    SEGMENT_RESIDENT_COLUMN = 14,
+    SEGMENT_TABLE_BYTES_MAX = 4 << 20,
+};
+
+static bool has_cgroup(const struct watch *watch, enum controller controller)
+{
+    return watch->jail->cgroup.of[controller] != NULL;
+}
+
+static uint64_t free_bytes(const struct watch *watch)
+{
+    struct statfs space;
+    return fstatfs(watch->jail->scratch, &space) < 0 ? 0 : space.f_bfree * (uint64_t)space.f_bsize;
+}
+
+void watch_start(struct watch *watch)
+{
+    uint64_t now = now_ms();
+    uint64_t timeout = watch->resources->timeout_ms;
+    watch->deadline_ms = timeout == UNLIMITED ? NEVER : now + timeout;
+    watch->next_sample_ms = now + SAMPLE_EVERY_MS / 4;
+    watch->census.proc = watch->jail->proc;
+    watch->storage.at_ms = now;
+    if (watch->scratch_on_disk && watch->resources->storage_bytes != UNLIMITED) {
+        uint64_t used = disk_usage(watch->jail->scratch);
+        watch->storage.baseline = used == UINT64_MAX ? 0 : used;
+        watch->storage.free = free_bytes(watch);
+        watch->storage.walk_ms = now_ms() - now;
+    }
+}
+
+uint64_t watch_due_ms(const struct watch *watch)
+{
+    return smaller(watch->deadline_ms, watch->next_sample_ms);
+}
+
+/* A tmpfs enforces its own size. Returns how soon to look again, so as to see it if it fills. */
+static uint64_t sample_tmpfs(struct watch *watch)
+{
+    struct statfs space;
+    if (fstatfs(watch->jail->scratch, &space) < 0)
+        return SAMPLE_EVERY_MS;
+    if (space.f_bfree == 0 || space.f_ffree <= 1)
+        watch->hits[LIMIT_STORAGE] = 1;
+    uint64_t block = (uint64_t)space.f_bsize;
+    uint64_t used = (space.f_blocks - space.f_bfree) * block;
+    uint64_t inodes = space.f_files - space.f_ffree;
+    uint64_t grown = used - smaller(used, watch->storage.used);
+    uint64_t elapsed = larger(now_ms() - watch->storage.at_ms, 1);
+    watch->storage.used = used;
+    watch->storage.inodes = inodes;
+    watch->storage.at_ms = now_ms();
+    watch->storage_peak = larger(watch->storage_peak, larger(used, inodes * block));
+    if (grown == 0 || watch->hits[LIMIT_STORAGE])
+        return SAMPLE_EVERY_MS;
+    return larger(smaller(space.f_bfree * block / grown * elapsed / 2, SAMPLE_EVERY_MS), 1);
+}
+
+/* Walking the tree is slow, so it is done when the disk has lost enough space, or now and then. */
+static bool disk_is_over(struct watch *watch, bool last)
+{
+    uint64_t limit = watch->resources->storage_bytes;
+    uint64_t start = now_ms();
+    uint64_t free_now = free_bytes(watch);
+    uint64_t lost = watch->storage.free - smaller(free_now, watch->storage.free);
+    uint64_t rest = start - watch->storage.at_ms;
+    bool likely = watch->storage.used + lost > limit && rest >= watch->storage.walk_ms;
+    struct stat info;
+    if (limit == UNLIMITED || fstat(watch->jail->scratch, &info) < 0 ||
+        !(last || likely || rest > (watch->storage.walk_ms + 5) * 5 * REST_PER_WORK))
+        return false;
+    uint64_t used = disk_usage(watch->jail->scratch);
+    used -= smaller(used, watch->storage.baseline);
+    watch->storage.used =
+        used > limit ? used : used + census_nameless_bytes(&watch->census, info.st_dev);
+    watch->storage.free = free_now;
+    watch->storage.at_ms = now_ms();
+    watch->storage.walk_ms = watch->storage.at_ms - start;
+    return watch->storage.used > limit;
+}
+
+/* System V segments stay when no process has them mapped. */
+static uint64_t segment_bytes(int table)
+{
+    auto_buffer struct buffer text = {0};
+    if (table < 0 || lseek(table, 0, SEEK_SET) < 0 ||
+        read_all(table, &text, SEGMENT_TABLE_BYTES_MAX) < 0)
+        return 0;
+    uint64_t bytes = 0;
+    for (char *line = strchr(text.data, '\n'); line && line[1]; line = strchr(line, '\n')) {
+        for (int column = 0; column < SEGMENT_RESIDENT_COLUMN; column++)
+            (void)strtoll(line, &line, 10);
+        bytes += strtoull(line, &line, 10);
+        line += *line == '\n';
+    }
+    return bytes;
+}
+
+static void measure_memory_files(struct watch *watch)
+{
+    auto_close int probe = memfd_create("probe", MFD_CLOEXEC);
+    struct stat info;
+    watch->memory_file_bytes = segment_bytes(watch->jail->segments);
+    if (probe >= 0 && fstat(probe, &info) == 0)
+        watch->memory_file_bytes += census_nameless_bytes(&watch->census, info.st_dev);
+}
+
+static uint64_t memory_in_files(const struct watch *watch)
+{
+    uint64_t scratch = watch->storage.used + watch->storage.inodes * INODE_BYTES;
+    return watch->memory_file_bytes + (watch->scratch_on_disk ? 0 : scratch);
+}
+
+static uint64_t memory_in_use(const struct watch *watch)
+{
+    uint64_t private_bytes = 0;
+    uint64_t mapped = 0;
+    for (size_t i = 0; i < watch->census.count; i++) {
+        private_bytes += watch->census.members[i].private_bytes;
+        mapped += watch->census.members[i].shared_bytes;
+    }
+    /* Mapped memory is often one of those files, and must not count twice. */
+    return private_bytes + larger(mapped, memory_in_files(watch));
+}
+
+static uint64_t member_bytes(const struct member *member)
+{
+    return member->pid == 1 ? 0 : member->private_bytes + member->shared_bytes;
+}
+
+/* As the kernel does, kills the largest until the rest fit. Returns false if they never will. */
+static bool make_room(struct watch *watch)
+{
+    while (memory_in_use(watch) > watch->resources->memory_bytes) {
+        struct member *largest = watch->census.members;
+        for (size_t i = 1; i < watch->census.count; i++)
+            if (member_bytes(&watch->census.members[i]) > member_bytes(largest))
+                largest = &watch->census.members[i];
+        if (!largest || member_bytes(largest) == 0 ||
+            memory_in_files(watch) > watch->resources->memory_bytes)
+            return false;
+        census_kill(&watch->census, largest->pid);
+        watch->hits[LIMIT_MEMORY]++;
+        largest->private_bytes = largest->shared_bytes = 0;
+    }
+    return true;
+}
+
+static bool memory_is_over(struct watch *watch)
+{
+    uint64_t limit = watch->resources->memory_bytes;
+    if (watch->samples % FILES_EVERY_SAMPLES == FILES_EVERY_SAMPLES - 1)
+        measure_memory_files(watch);
+    if (memory_in_use(watch) > limit) {
+        measure_memory_files(watch);
+        census_apportion(&watch->census);
+    }
+    watch->memory_peak = larger(watch->memory_peak, memory_in_use(watch));
+    return !make_room(watch);
+}
+
+static bool needs_census(const struct watch *watch)
+{
+    return !has_cgroup(watch, CONTROLLER_MEMORY) || !has_cgroup(watch, CONTROLLER_TASKS) ||
+           !has_cgroup(watch, CONTROLLER_CPU_TIME) || watch->scratch_on_disk;
+}
+
+static int count_processes(struct watch *watch)
+{
+    int status = needs_census(watch) ? census_take(&watch->census) : 0;
+    watch->tasks_peak = larger(watch->tasks_peak, watch->census.tasks);
+    return status;
+}
+
+static bool cpu_time_is_over(const struct watch *watch)
+{
+    if (watch->resources->cpu_ms == UNLIMITED)
+        return false;
+    /* A counter that cannot be read is -1, which is over any limit. */
+    uint64_t used = has_cgroup(watch, CONTROLLER_CPU_TIME)
+                        ? (uint64_t)cgroup_cpu_ms(&watch->jail->cgroup)
+                        : watch->census.cpu_ms;
+    return used >= watch->resources->cpu_ms;
+}
+
+static enum limit sample(struct watch *watch)
+{
+    uint64_t start = now_ms();
+    uint64_t pause = watch->scratch_on_disk ? SAMPLE_EVERY_MS : sample_tmpfs(watch);
+    /* A sandbox that cannot be measured must not run on unlimited. */
+    if (count_processes(watch) < 0 ||
+        (!has_cgroup(watch, CONTROLLER_MEMORY) && memory_is_over(watch)))
+        return LIMIT_MEMORY;
+    if (cpu_time_is_over(watch))
+        return LIMIT_CPU_TIME;
+    uint64_t work = now_ms() - start;
+    if (watch->scratch_on_disk && disk_is_over(watch, false))
+        return LIMIT_STORAGE;
+    watch->samples++;
+    watch->next_sample_ms = now_ms() + larger(pause, smaller(work * REST_PER_WORK, 100));
+    return LIMIT_NONE;
+}
+
+enum limit watch_check(struct watch *watch)
+{
+    uint64_t now = now_ms();
+    enum limit limit = now >= watch->deadline_ms      ? LIMIT_TIME
+                       : now >= watch->next_sample_ms ? sample(watch)
+                                                      : LIMIT_NONE;
+    watch->hits[limit] += limit != LIMIT_NONE;
+    return limit;
+}
+
+void watch_take_last_sample(struct watch *watch)
+{
+    if (!watch->scratch_on_disk)
+        sample_tmpfs(watch);
+    count_processes(watch);
+    /* The command itself has gone, and was there until a moment ago. */
+    if (needs_census(watch))
+        watch->tasks_peak = larger(watch->tasks_peak, watch->census.tasks + 1);
+}
+
+void watch_finish(struct watch *watch)
+{
+    const struct cgroup *cgroup = &watch->jail->cgroup;
+    const struct resources *resources = watch->resources;
+    census_free(&watch->census);
+    if (watch->scratch_on_disk && !watch->hits[LIMIT_STORAGE])
+        watch->hits[LIMIT_STORAGE] = disk_is_over(watch, true);
+    int64_t kills = cgroup_memory_kills(cgroup, resources->memory_bytes);
+    watch->hits[LIMIT_MEMORY] += kills > 0 ? (uint64_t)kills : 0;
+    if (resources->processes == UNLIMITED)
+        return;
+    int64_t refused = has_cgroup(watch, CONTROLLER_TASKS)
+                          ? cgroup_refused_forks(cgroup)
+                          : watch->tasks_peak >= resources->processes + watch->own_tasks;
+    watch->hits[LIMIT_PROCESSES] = refused > 0 ? (uint64_t)refused : 0;
+}
+
+bool watch_came_near(const struct watch *watch, enum limit limit)
+{
+    if (limit == LIMIT_STORAGE)
+        return !watch->scratch_on_disk &&
+               watch->storage_peak >= watch->resources->storage_bytes / 2;
+    return !has_cgroup(watch, CONTROLLER_TASKS) && watch->tasks_peak > watch->own_tasks + 1 &&
+           watch->tasks_peak >= watch->resources->processes / 2;
+}

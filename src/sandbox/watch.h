@@ -1,0 +1,58 @@
+/* Watches a sandbox's limits: enforces those that the kernel does not, and notes which were hit. */
+#pragma once
+
+#include "jail/jail.h"
+#include "sandbox/census.h"
+
+enum limit {
+    LIMIT_NONE,
+    LIMIT_TIME,
+    LIMIT_CPU_TIME,
+    LIMIT_MEMORY,
+    LIMIT_STORAGE,
+    LIMIT_PROCESSES,
+    LIMIT_COUNT,
+};
+
+struct watch {
+    /* Set by the caller. */
+    const struct jail *jail;
+    const struct resources *resources;
+    unsigned own_tasks;
+    bool scratch_on_disk;
+
+    uint64_t deadline_ms;
+    uint64_t next_sample_ms;
+    uint64_t samples;
+    uint64_t hits[LIMIT_COUNT];
+    struct census census;
+    uint64_t memory_peak; /* these three by sampling */
+    uint64_t tasks_peak;
+    uint64_t storage_peak;
+    uint64_t memory_file_bytes;
+    struct {
+        uint64_t used;
+        uint64_t inodes;
+        uint64_t at_ms;
+        uint64_t baseline; /* on disk: what holdfast itself put there */
+        uint64_t free;     /* on disk: the file system's free space at the last walk */
+        uint64_t walk_ms;  /* and how long that walk took */
+    } storage;
+};
+
+void watch_start(struct watch *watch);
+
+/* When watch_check next has work to do. */
+uint64_t watch_due_ms(const struct watch *watch);
+
+/* Returns the limit for which the sandbox must now be ended, if any. */
+enum limit watch_check(struct watch *watch);
+
+/* One last look, while the processes that the command left are still there. */
+void watch_take_last_sample(struct watch *watch);
+
+/* After the sandbox has ended: adds the kernel's counters to `hits`. */
+void watch_finish(struct watch *watch);
+
+/* Did sampling see it come close to a limit whose refusals the kernel does not count? */
+bool watch_came_near(const struct watch *watch, enum limit limit);

@@ -1,0 +1,126 @@
+/* The command's environment: a short allowlist, and what the policy adds. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "jail/jail.h"
+#include "view/parts.h"
+
+#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+
+static const char *const plain_names[] = {
+    "PATH",
+    "LANG",
+    "TERM",
+    "TZ",
+    /* Which of its versions a toolchain manager runs. */
+    "CONDA_DEFAULT_ENV",
+    "NODENV_VERSION",
+    "PYENV_VERSION",
+    "RBENV_VERSION",
+    "RUSTUP_TOOLCHAIN",
+    NULL,
+};
+
+/* Passed only if the folder that they name can be seen inside. */
+static const char *const folder_names[] = {
+    "ASDF_DATA_DIR", "ASDF_DIR",    "CONDA_PREFIX", "CUDA_HOME",     "DOTNET_ROOT",
+    "GOENV_ROOT",    "GOROOT",      "JAVA_HOME",    "MISE_DATA_DIR", "NODENV_ROOT",
+    "NVM_BIN",       "NVM_DIR",     "PYENV_ROOT",   "RBENV_ROOT",    "RUSTUP_HOME",
+    "SDKMAN_DIR",    "VIRTUAL_ENV", "VOLTA_HOME",   "CARGO_HOME",    NULL,
+};
+
+/* Runtimes that would otherwise start a thread for every core of the machine. */
+static const char *const thread_hints[] = {
+    "CARGO_BUILD_JOBS", "GOMAXPROCS",           "MKL_NUM_THREADS",  "NUMEXPR_NUM_THREADS",
+    "OMP_NUM_THREADS",  "OPENBLAS_NUM_THREADS", "PYTHON_CPU_COUNT", "RAYON_NUM_THREADS",
+};
+
+/* The first value given for a name stays. */
+static int offer(struct view *view, const char *name, size_t length, const char *value)
+{
+    for (size_t i = 0; i < view->environment.count; i++) {
+        const char *entry = view->environment.items[i];
+        if (strncmp(entry, name, length) == 0 && entry[length] == '=')
+            return 0;
+    }
+    return strings_addf(&view->environment, "%.*s=%s", (int)length, name, value) < 0
+               ? out_of_memory(view->error)
+               : 0;
+}
+
+static int offer_named(struct view *view, const char *name, const char *value)
+{
+    return offer(view, name, strlen(name), value);
+}
+
+static int offer_entry(struct view *view, const char *entry)
+{
+    const char *equals = strchr(entry, '=');
+    return equals ? offer(view, entry, (size_t)(equals - entry), equals + 1) : 0;
+}
+
+static bool can_be_seen(const struct view *view, const char *folder)
+{
+    char real[PATH_MAX];
+    if (folder[0] != '/' || !realpath(folder, real))
+        return false;
+    for (size_t i = 0; i < view->plan.count; i++)
+        if (mount_shows_host(view->plan.mounts[i]) &&
+            path_within(view->plan.mounts[i]->inside, real))
+            return true;
+    return view_shows(view, real) != NULL;
+}
+
+static bool is_allowed(const struct view *view, const char *entry)
+{
+    char name[32];
+    size_t length = strcspn(entry, "=");
+    if (length >= sizeof name || !entry[length])
+        return false;
+    snprintf(name, sizeof name, "%.*s", (int)length, entry);
+    return starts_with(name, "LC_") || is_one_of(name, plain_names) ||
+           (is_one_of(name, folder_names) && can_be_seen(view, entry + length + 1));
+}
+
+static int add_from_policy(struct view *view)
+{
+    const struct policy *policy = view->request.policy;
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < policy->set.count; i++)
+        status = offer_entry(view, policy->set.items[i]);
+    for (size_t i = 0; status == 0 && i < policy->pass.count; i++) {
+        const char *name = policy->pass.items[i];
+        const char *value = getenv(name);
+        status = value ? offer_named(view, name, value)
+                       : view_notice(view, "%s is not set, so it was not passed on.", name);
+    }
+    return status;
+}
+
+static int add_defaults(struct view *view)
+{
+    const struct caller *caller = view->request.caller;
+    const char *const defaults[][2] = {
+        {"HOLDFAST", "1"},           {"HOME", view->home},   {"LOGNAME", caller->user_name},
+        {"USER", caller->user_name}, {"PATH", DEFAULT_PATH},
+    };
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < COUNT_OF(defaults); i++)
+        status = offer_named(view, defaults[i][0], defaults[i][1]);
+    uint64_t millicores = view->request.policy->resources.millicores;
+    char cores[16];
+    snprintf(cores, sizeof cores, "%d", jail_core_count(millicores));
+    for (size_t i = 0; status == 0 && millicores != UNLIMITED && i < COUNT_OF(thread_hints); i++)
+        status = offer_named(view, thread_hints[i], cores);
+    return status;
+}
+
+int view_make_environment(struct view *view)
+{
+    int status = add_from_policy(view);
+    for (char **entry = environ; status == 0 && entry && *entry; entry++)
+        if (is_allowed(view, *entry))
+            status = offer_entry(view, *entry);
+    return status < 0 ? status : add_defaults(view);
+}

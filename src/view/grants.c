@@ -1,0 +1,153 @@
+/* What the policy shares: the current folder, and the paths in `read` and `write`. */
+#include <string.h>
+
+#include "host/git.h"
+#include "view/parts.h"
+
+/* Whoever shares the home, or a folder above it, means the real one to be seen. */
+static void give_up_own_home(struct view *view, const char *inside)
+{
+    if (!path_within(view->home, inside))
+        return;
+    for (size_t i = view->plan.count; i-- > 0;) {
+        const struct mount *mount = view->plan.mounts[i];
+        const char *rest = path_below(mount->inside, view->home);
+        if (rest && ((mount->kind == MOUNT_PRIVATE && !rest[0]) || mount->kind == MOUNT_TEXT))
+            plan_remove(&view->plan, i);
+    }
+}
+
+static int check_shareable(struct view *view, const char *path, const char *inside)
+{
+    if (is_kernel_path(path))
+        return refuse(view->error,
+                      "%s cannot be shared: a sandbox has its own /proc, /sys and /dev", path);
+    if (is_kernel_path(inside))
+        return refuse(view->error, "nothing can be put at %s: choose another place inside", inside);
+    if (strcmp(inside, "/") == 0)
+        return refuse(view->error, "nothing can take the place of the sandbox's root. Grant the "
+                                   "folders that are needed, or use --read /:/host");
+    if (path_within(path, view->request.state->path))
+        return refuse(view->error, "%s cannot be shared: %s is holdfast's state folder", path,
+                      view->request.state->path);
+    return 0;
+}
+
+static int share(struct view *view, const char *path, const char *inside, enum workdir_mode mode)
+{
+    if (check_shareable(view, path, inside) < 0)
+        return view_failure(view);
+    give_up_own_home(view, inside);
+    bool is_root = view->request.caller->is_root;
+    if (mode == WORKDIR_READ) {
+        /* Reading /etc or /var as a whole does not open the files there that only root may read. */
+        bool whole_system = is_system_top(path) && strcmp(path, view->home) != 0;
+        struct showing how = {.requested = true, .as_caller = is_root && !whole_system};
+        return view_add_read_only(view, path, inside, how);
+    }
+    if (strcmp(path, "/") == 0)
+        return refuse(view->error, "/ cannot be made writable. Grant the folders that are needed");
+    struct mount *mount =
+        view_add_host(view, mode == WORKDIR_WRITE ? MOUNT_WRITE : MOUNT_LAYER, path, inside);
+    if (!mount)
+        return view_failure(view);
+    mount->requested = true;
+    mount->as_caller = is_root;
+    return 0;
+}
+
+static const char *reason_not_to_share(const struct caller *caller)
+{
+    const char *folder = caller->folder;
+    if (strcmp(folder, caller->home) == 0 || strcmp(folder, caller->account_home) == 0)
+        return "your home";
+    if (caller_home_within(caller, folder))
+        return "above your home";
+    if (strcmp(folder, "/tmp") == 0 || strcmp(folder, "/var/tmp") == 0)
+        return "used by every program";
+    return is_system_top(folder) || is_kernel_path(folder) ? "a system folder" : NULL;
+}
+
+static int add_repository(struct view *view, enum workdir_mode mode)
+{
+    char common[PATH_MAX];
+    char named[PATH_MAX];
+    auto_resolved struct resolved way = {0};
+    if (!git_find_repository(view->request.caller->folder, common, named) ||
+        caller_home_within(view->request.caller, common) || resolve(named, &way) < 0)
+        return 0;
+    int status = view_add_links(view, &way);
+    return status < 0 ? status : share(view, common, common, mode);
+}
+
+int view_add_project(struct view *view)
+{
+    const struct caller *caller = view->request.caller;
+    enum workdir_mode mode = view->request.policy->workdir;
+    if (mode == WORKDIR_NONE)
+        return 0;
+    const char *reason = view->request.insist_on_workdir ? NULL : reason_not_to_share(caller);
+    if (reason)
+        return view_notice(view,
+                           "The current folder is %s, so it was not shared and the command "
+                           "started in " WORKSPACE_FOLDER ". Start in a project's folder, or "
+                           "insist with --workdir review.",
+                           reason);
+    view->start_folder = caller->folder;
+    int status = share(view, caller->folder, caller->folder, mode);
+    return status < 0 ? status : add_repository(view, mode);
+}
+
+static int add_own_grant(struct view *view, const struct grant *grant)
+{
+    struct mount *mount = plan_find(&view->plan, grant->host);
+    const char *rest = path_below(grant->host, mount->inside);
+    if (mount_shows_host(mount) && !rest[0])
+        return 0; /* The current folder is there, and `workdir` says how it is shared. */
+    if (!mount_shows_host(mount) && mount_add_patch(mount, PATCH_FOLDER, rest, NULL) < 0)
+        return out_of_memory(view->error);
+    if (access(grant->host, F_OK) < 0)
+        return 0;
+    return view_notice(view, "%s meant the sandbox's own folder. To share the host's, grant %s:%s.",
+                       grant->host, grant->host, grant->host);
+}
+
+/* An earlier run may have left the link, in the hope that its name would be granted one day. */
+static int check_links(struct view *view, const struct grant *grant, const struct resolved *way)
+{
+    const struct caller *caller = view->request.caller;
+    if (reason_not_to_share(caller) || !resolved_passes(way, caller->folder) ||
+        path_within(way->real, caller->folder))
+        return 0;
+    return refuse(view->error,
+                  "%s leads out of the current folder through a link. If you mean %s, grant that "
+                  "path",
+                  grant->host, way->real);
+}
+
+static int add_grant(struct view *view, const struct grant *grant, enum workdir_mode mode)
+{
+    if (grant->own_folder)
+        return add_own_grant(view, grant);
+    auto_resolved struct resolved way = {0};
+    int status = resolve(grant->host, &way);
+    if (status < 0)
+        return refuse(view->error, "cannot grant %s: %s", grant->host, strerror(-status));
+    if (check_links(view, grant, &way) < 0 || (!grant->inside && view_add_links(view, &way) < 0))
+        return view_failure(view);
+    struct stat info;
+    if (stat(way.real, &info) == 0 && (S_ISCHR(info.st_mode) || S_ISBLK(info.st_mode)))
+        return refuse(view->error, "cannot grant %s: it is a device", grant->host);
+    return share(view, way.real, grant->inside ? grant->inside : way.real, mode);
+}
+
+int view_add_grants(struct view *view)
+{
+    const struct policy *policy = view->request.policy;
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < policy->read.count; i++)
+        status = add_grant(view, &policy->read.items[i], WORKDIR_READ);
+    for (size_t i = 0; status == 0 && i < policy->write.count; i++)
+        status = add_grant(view, &policy->write.items[i], WORKDIR_WRITE);
+    return status;
+}

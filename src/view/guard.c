@@ -1,0 +1,152 @@
+/* Under a write grant, keeps read-only the files that steer holdfast or later run on the host. */
+#include <string.h>
+
+#include "base/tree.h"
+#include "view/parts.h"
+#include "workspace/runs_later.h"
+
+enum {
+    GIT_DEPTH_MAX = 8
+};
+
+int view_pin_parents(struct view *view, struct mount *mount, const char *path)
+{
+    if (mount->kind != MOUNT_WRITE)
+        return 0;
+    char parent[PATH_MAX];
+    path_join(parent, "", path_below(path, mount->source.path));
+    for (path_drop_last(parent); parent[0]; path_drop_last(parent))
+        if (!strings_contain(&mount->pinned, parent) && strings_add(&mount->pinned, parent) < 0)
+            return out_of_memory(view->error);
+    return 0;
+}
+
+static int freeze_in(struct view *view, struct mount *mount, const char *path)
+{
+    const char *rest = path_below(path, mount->source.path);
+    char inside[PATH_MAX];
+    struct stat info;
+    if (!rest || !rest[0])
+        return 0;
+    if (path_join(inside, mount->inside, rest) < 0 || lstat(path, &info) < 0)
+        return fail(view->error, errno, "cannot protect %s", path);
+    if (view_pin_parents(view, mount, path) < 0)
+        return view_failure(view);
+    if (plan_find(&view->plan, inside) != mount)
+        return 0;
+    struct mount *frozen = view_add(view, MOUNT_FROZEN, inside, NULL);
+    if (!frozen)
+        return view_failure(view);
+    frozen->is_folder = S_ISDIR(info.st_mode);
+    return 0;
+}
+
+/* In every write grant that holds it. A grant of the path itself lifts the guard. */
+static int freeze(struct view *view, const char *path)
+{
+    for (size_t i = 0; i < view->plan.count; i++)
+        if (view->plan.mounts[i]->kind == MOUNT_WRITE &&
+            freeze_in(view, view->plan.mounts[i], path) < 0)
+            return view_failure(view);
+    return 0;
+}
+
+/* Freezes the links on the way too, since replacing one would be as good as changing the file. */
+static int guard_path(struct view *view, const char *path)
+{
+    auto_resolved struct resolved way = {0};
+    int found = resolve(path, &way);
+    if (found < 0 && found != -ENOENT && found != -ENOTDIR && found != -ELOOP && found != -EACCES)
+        return fail(view->error, -found, "cannot protect %s", path);
+    for (size_t i = 0; i < way.link_places.count; i++)
+        if (freeze(view, way.link_places.items[i]) < 0)
+            return view_failure(view);
+    if (found == 0)
+        return freeze(view, way.real);
+    /* Guarding a name that is not there would take a placeholder in the user's folder. */
+    return found == -ENOENT && strings_add(&view->unguarded, path) < 0 ? out_of_memory(view->error)
+                                                                       : 0;
+}
+
+static int guard_names(struct view *view, const char *folder, const char *const *names)
+{
+    for (; *names; names++) {
+        char path[PATH_MAX];
+        if (path_join(path, folder, *names) == 0 && guard_path(view, path) < 0)
+            return view_failure(view);
+    }
+    return 0;
+}
+
+static bool is_git_folder(int fd)
+{
+    return faccessat(fd, "HEAD", F_OK, 0) == 0 &&
+           (faccessat(fd, "objects", F_OK, 0) == 0 || faccessat(fd, "commondir", F_OK, 0) == 0);
+}
+
+/* Guards a git folder and those of its worktrees and submodules, whose names may have slashes. */
+static int guard_git_folders(struct view *view, const char *folder, int depth)
+{
+    auto_close int fd = depth > GIT_DEPTH_MAX ? -1 : open_exact(folder, LIST_FOLDER);
+    bool is_git = fd >= 0 && is_git_folder(fd);
+    if (fd < 0 || (depth == 0 && !is_git))
+        return 0;
+    if (is_git && guard_names(view, folder, runs_later_git_names) < 0)
+        return view_failure(view);
+    struct listing listing = {.fd = fd};
+    for (const struct dirent64 *entry; (entry = listing_next(&listing));) {
+        char path[PATH_MAX];
+        bool leads_on = !is_git || strcmp(entry->d_name, "modules") == 0 ||
+                        strcmp(entry->d_name, "worktrees") == 0;
+        if (entry->d_type == DT_DIR && leads_on && path_join(path, folder, entry->d_name) == 0 &&
+            guard_git_folders(view, path, depth + 1) < 0)
+            return view_failure(view);
+    }
+    return 0;
+}
+
+static int guard_grant(struct view *view, const char *folder)
+{
+    char git[PATH_MAX];
+    struct stat info;
+    if (guard_names(view, folder, runs_later_names) < 0 || guard_git_folders(view, folder, 0) < 0)
+        return view_failure(view);
+    if (path_join(git, folder, ".git") < 0)
+        return 0;
+    bool is_folder = lstat(git, &info) == 0 && S_ISDIR(info.st_mode);
+    return is_folder ? guard_git_folders(view, git, 0) : guard_path(view, git);
+}
+
+static int guard_steering(struct view *view, const char *path)
+{
+    char real[PATH_MAX];
+    if (!realpath(path, real))
+        return 0; /* a pipe */
+    for (size_t i = 0; i < view->plan.count; i++) {
+        const struct mount *mount = view->plan.mounts[i];
+        if (mount->kind == MOUNT_WRITE && strcmp(mount->source.path, real) == 0)
+            return refuse(view->error, "%s cannot be made writable: holdfast itself is using it",
+                          path);
+    }
+    return guard_path(view, path);
+}
+
+int view_guard(struct view *view)
+{
+    auto_strings struct strings folders = {0};
+    for (size_t i = 0; i < view->plan.count; i++) {
+        const struct mount *mount = view->plan.mounts[i];
+        if (mount->kind == MOUNT_WRITE && mount->is_folder &&
+            strings_add(&folders, mount->source.path) < 0)
+            return out_of_memory(view->error);
+    }
+    if (!plan_has(&view->plan, MOUNT_WRITE))
+        return 0;
+    const struct strings *steering = view->request.steering;
+    int status = guard_path(view, view->request.state->named);
+    for (size_t i = 0; status == 0 && i < steering->count; i++)
+        status = guard_steering(view, steering->items[i]);
+    for (size_t i = 0; status == 0 && i < folders.count; i++)
+        status = guard_grant(view, folders.items[i]);
+    return status;
+}

@@ -1,0 +1,98 @@
+/* What belongs to the sandbox alone: its writable folders, and the files that say who it is. */
+#include <string.h>
+
+#include "host/git.h"
+#include "view/parts.h"
+
+#define FALLBACK_HOME "/home/user"
+
+static const struct {
+    const char *inside;
+    const char *name;
+    mode_t mode;
+} private_folders[] = {
+    {"/dev/shm", "shm", 01777},
+    {"/tmp", "tmp", 01777},
+    {"/var/tmp", "var-tmp", 01777},
+    {OUTPUT_FOLDER, "output", 0755},
+    {WORKSPACE_FOLDER, "workspace", 0755},
+};
+
+static const char *const fixed_files[][2] = {
+    {"/etc/hostname", SANDBOX_HOST_NAME "\n"},
+    {"/etc/hosts", "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n"
+                   "127.0.1.1 " SANDBOX_HOST_NAME "\n"},
+    {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
+    {"/etc/resolv.conf", "nameserver 127.0.0.1\n"},
+};
+
+static int add_text(struct view *view, const char *inside, const struct buffer *text)
+{
+    if (text->failed)
+        return out_of_memory(view->error);
+    return view_add(view, MOUNT_TEXT, inside, buffer_text(text)) ? 0 : view_failure(view);
+}
+
+/* The host's own accounts are none of the command's business, and may come from a directory. */
+static int add_accounts(struct view *view)
+{
+    const struct caller *caller = view->request.caller;
+    auto_buffer struct buffer users = {0};
+    auto_buffer struct buffer groups = {0};
+    buffer_printf(&users, "root:x:0:0:root:/root:/bin/sh\n%s:x:%u:%u::%s:%s\n", caller->user_name,
+                  caller->inside.uid, caller->inside.gid, view->home, caller->shell);
+    buffer_append_text(&users, "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n");
+    buffer_printf(&groups, "root:x:0:\n%s:x:%u:\nnogroup:x:65534:\n", caller->group_name,
+                  caller->inside.gid);
+    int status = add_text(view, "/etc/passwd", &users);
+    return status < 0 ? status : add_text(view, "/etc/group", &groups);
+}
+
+/* The home keeps its path, because toolchains in it have that path built in. */
+static bool can_be_home(const char *path)
+{
+    return path[0] && !strpbrk(path, ":\n") && !is_kernel_path(path) &&
+           (!is_system_top(path) || strcmp(path, "/root") == 0);
+}
+
+static int add_home(struct view *view)
+{
+    const struct caller *caller = view->request.caller;
+    path_join(view->home, "", can_be_home(caller->home) ? caller->home : FALLBACK_HOME);
+    const struct mount *taken = plan_find(&view->plan, view->home);
+    if (taken->kind != MOUNT_PRIVATE || strcmp(taken->inside, view->home) != 0) {
+        struct mount *home = view_add(view, MOUNT_PRIVATE, view->home, "home");
+        if (!home)
+            return view_failure(view);
+        home->mode = 0700;
+    }
+    auto_resolved struct resolved named = {0};
+    if (strcmp(caller->named_home, caller->home) != 0 && resolve(caller->named_home, &named) == 0 &&
+        view_add_links(view, &named) < 0)
+        return view_failure(view);
+
+    char path[PATH_MAX];
+    auto_buffer struct buffer config = {0};
+    git_describe_user(caller, &config);
+    if (config.length == 0 || path_join(path, view->home, ".gitconfig") < 0)
+        return 0;
+    return add_text(view, path, &config);
+}
+
+int view_add_own_folders(struct view *view)
+{
+    for (size_t i = 0; i < COUNT_OF(private_folders); i++) {
+        struct mount *mount =
+            view_add(view, MOUNT_PRIVATE, private_folders[i].inside, private_folders[i].name);
+        if (!mount)
+            return view_failure(view);
+        mount->mode = private_folders[i].mode;
+    }
+    if (!view_add(view, MOUNT_EMPTY, INPUT_FOLDER, NULL))
+        return view_failure(view);
+    for (size_t i = 0; i < COUNT_OF(fixed_files); i++)
+        if (!view_add(view, MOUNT_TEXT, fixed_files[i][0], fixed_files[i][1]))
+            return view_failure(view);
+    int status = add_home(view);
+    return status < 0 ? status : add_accounts(view);
+}

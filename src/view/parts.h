@@ -1,0 +1,72 @@
+/* The steps of view_make, and what they share. Each returns 0, or fails into `view->error`. */
+#pragma once
+
+#include "base/path.h"
+#include "view/view.h"
+
+int view_add_system(struct view *view);
+int view_add_own_folders(struct view *view);
+int view_add_project(struct view *view);
+int view_add_grants(struct view *view);
+int view_add_toolchains(struct view *view);
+int view_hide(struct view *view);
+int view_guard(struct view *view);
+int view_settle(struct view *view);
+int view_make_environment(struct view *view);
+
+/* A host path without its links, and the links that led there. */
+struct resolved {
+    char real[PATH_MAX];
+    struct strings link_places;
+    struct strings link_targets;
+};
+
+#define auto_resolved __attribute__((cleanup(resolved_free)))
+
+/* Returns 0 or a negative errno. `path` is absolute. */
+int resolve(const char *path, struct resolved *resolved);
+void resolved_free(struct resolved *resolved);
+
+/* Does the way to this path pass a link that lies in `folder`? */
+bool resolved_passes(const struct resolved *resolved, const char *folder);
+
+/* Recreates the links inside, so that the path works there as it was written. */
+int view_add_links(struct view *view, const struct resolved *resolved);
+
+/* These return NULL on failure. */
+struct mount *view_add(struct view *view, enum mount_kind kind, const char *inside,
+                       const char *text);
+struct mount *view_add_host(struct view *view, enum mount_kind kind, const char *path,
+                            const char *inside);
+
+struct showing {
+    bool requested;
+    bool as_caller;
+    bool is_piece; /* of a larger folder that is being shown */
+};
+
+/* Shows a host file or folder read-only, with no way to the sockets in it. */
+int view_add_read_only(struct view *view, const char *path, const char *inside, struct showing how);
+
+/* Keeps the folders between a write grant and `path`, which lies in it, from being renamed. */
+int view_pin_parents(struct view *view, struct mount *mount, const char *path);
+
+/* Is this a folder of the operating system itself, such as /etc or /var? */
+bool is_system_top(const char *path);
+
+/* Is this in a folder of the system that every sandbox has? */
+bool is_in_system(const char *path);
+
+/* Is this in /proc, /sys or /dev, which are never shared? */
+bool is_kernel_path(const char *path);
+
+/* Adds what exists of the system's credential files to `view->hidden`. */
+int view_hide_system_secrets(struct view *view);
+
+#define view_notice(view, ...) \
+    (strings_addf(&(view)->notices, __VA_ARGS__) < 0 ? out_of_memory((view)->error) : 0)
+
+static inline int view_failure(const struct view *view)
+{
+    return view->error->code > 0 ? -view->error->code : -EIO;
+}

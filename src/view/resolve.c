@@ -1,0 +1,89 @@
+/* Follows the links in a host path, and remembers them. */
+#include <string.h>
+
+#include "base/io.h"
+#include "base/tree.h"
+#include "view/parts.h"
+
+enum {
+    LINKS_MAX = 40
+};
+
+/* `resolved->real` is a link to `target`. Puts the target in front of what is left to walk. */
+static int follow(struct resolved *resolved, const char *target, const char *rest, char *pending)
+{
+    char joined[PATH_MAX];
+    if (resolved->link_places.count >= LINKS_MAX)
+        return -ELOOP;
+    if (path_join(joined, target, rest) < 0)
+        return -ENAMETOOLONG;
+    if (strings_add(&resolved->link_places, resolved->real) < 0 ||
+        strings_add(&resolved->link_targets, target) < 0)
+        return -ENOMEM;
+    if (target[0] == '/')
+        resolved->real[1] = '\0';
+    else
+        path_drop_last(resolved->real);
+    return path_join(pending, "", joined);
+}
+
+static int walk(const char *path, struct resolved *resolved)
+{
+    char pending[PATH_MAX];
+    char target[PATH_MAX];
+    int status = path_join(pending, "", path);
+    memcpy(resolved->real, "/", 2);
+    for (char *rest = pending; status == 0 && rest;) {
+        status = path_clean(resolved->real, resolved->real, strsep(&rest, "/"));
+        if (status == 0)
+            status = read_link(AT_FDCWD, resolved->real, target);
+        if (status == 0) {
+            status = follow(resolved, target, rest ? rest : "", pending);
+            rest = pending;
+        } else if (status == -EINVAL) {
+            status = 0;
+        }
+    }
+    return status;
+}
+
+int resolve(const char *path, struct resolved *resolved)
+{
+    auto_close int direct = open_exact(path, O_PATH);
+    if (direct >= 0)
+        return path_clean(resolved->real, "/", path);
+    return direct == -ELOOP ? walk(path, resolved) : direct;
+}
+
+void resolved_free(struct resolved *resolved)
+{
+    strings_free(&resolved->link_places);
+    strings_free(&resolved->link_targets);
+}
+
+bool resolved_passes(const struct resolved *resolved, const char *folder)
+{
+    for (size_t i = 0; i < resolved->link_places.count; i++)
+        if (path_within(resolved->link_places.items[i], folder))
+            return true;
+    return false;
+}
+
+static bool is_taken(const struct view *view, const char *place)
+{
+    for (size_t i = 0; i < view->plan.count; i++)
+        if (path_within(view->plan.mounts[i]->inside, place))
+            return true;
+    return is_kernel_path(place) || view_shows(view, place);
+}
+
+int view_add_links(struct view *view, const struct resolved *resolved)
+{
+    for (size_t i = 0; i < resolved->link_places.count; i++) {
+        const char *place = resolved->link_places.items[i];
+        if (!is_taken(view, place) &&
+            !view_add(view, MOUNT_LINK, place, resolved->link_targets.items[i]))
+            return view_failure(view);
+    }
+    return 0;
+}

@@ -1,0 +1,131 @@
+/* What every sandbox has of the host's operating system. */
+#include <string.h>
+
+#include "base/io.h"
+#include "base/tree.h"
+#include "view/parts.h"
+
+/* Each is shown if it exists, as a folder or as the link that it is. */
+static const char *const system_folders[] = {
+    "/bin", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/sbin", "/usr", NULL,
+};
+
+/* Data that programs in those folders cannot do without. Only packages write to these. */
+static const char *const system_data[] = {
+    "/sys/devices/system/cpu",  "/sys/kernel/mm/transparent_hugepage",
+    "/var/cache/fontconfig",    "/var/lib/alternatives",
+    "/var/lib/ca-certificates", "/var/lib/ghc",
+    "/var/lib/texmf",           NULL,
+};
+
+static const char *const other_tops[] = {
+    "/",    "/boot", "/home",    "/media",   "/mnt",       "/root", "/run",
+    "/srv", "/var",  "/var/lib", "/var/log", "/usr/local", NULL,
+};
+
+static const char *const devices[] = {
+    "/dev/full", "/dev/null", "/dev/random", "/dev/tty", "/dev/urandom", "/dev/zero",
+};
+
+static const char *const links[][2] = {
+    {"/dev/fd", "/proc/self/fd"},       {"/dev/ptmx", "pts/ptmx"},
+    {"/dev/stderr", "/proc/self/fd/2"}, {"/dev/stdin", "/proc/self/fd/0"},
+    {"/dev/stdout", "/proc/self/fd/1"},
+};
+
+/* Registry tokens and proxy passwords are often readable by all, and groups open the rest. */
+static const char *const secrets[] = {
+    "/etc/apt/auth.conf",   "/etc/apt/auth.conf.d", "/etc/environment", "/etc/gshadow",
+    "/etc/gshadow-",        "/etc/krb5.keytab",     "/etc/npmrc",       "/etc/pip.conf",
+    "/etc/shadow",          "/etc/shadow-",         "/etc/ssl/private", "/usr/etc/npmrc",
+    "/usr/local/etc/npmrc",
+};
+
+bool is_system_top(const char *path)
+{
+    return is_one_of(path, system_folders) || is_one_of(path, other_tops);
+}
+
+bool is_in_system(const char *path)
+{
+    for (const char *const *folder = system_folders; *folder; folder++)
+        if (path_within(path, *folder))
+            return true;
+    return false;
+}
+
+bool is_kernel_path(const char *path)
+{
+    const char *in_memory = path_below(path, "/dev/shm");
+    return path_within(path, "/proc") || path_within(path, "/sys") ||
+           (path_within(path, "/dev") && !(in_memory && in_memory[0]));
+}
+
+static int add_folder(struct view *view, const char *path, bool shield)
+{
+    auto_resolved struct resolved resolved = {0};
+    int status = resolve(path, &resolved);
+    if (status == -ENOENT || status == -EACCES)
+        return 0;
+    if (status < 0)
+        return fail(view->error, -status, "cannot open %s", path);
+    if (view_add_links(view, &resolved) < 0)
+        return view_failure(view);
+    if (strcmp(resolved.real, path) != 0 && is_in_system(resolved.real))
+        return 0;
+    /* An overlay cannot span mounts, and these folders are too large to show piece by piece. */
+    shield = shield && view_may_overlay(view, resolved.real) &&
+             !host_mounts_below(view->request.mounts, resolved.real);
+    return view_add_host(view, shield ? MOUNT_SHIELD : MOUNT_BIND, resolved.real, resolved.real)
+               ? 0
+               : view_failure(view);
+}
+
+static int add_kernel_folders(struct view *view)
+{
+    if (!view_add(view, MOUNT_PROC, "/proc", NULL) ||
+        !view_add(view, MOUNT_TERMINALS, "/dev/pts", NULL))
+        return view_failure(view);
+    /* It lists the keys of the caller's uid, which is the command's too. */
+    if (access("/proc/keys", F_OK) == 0 && !view_add(view, MOUNT_TEXT, "/proc/keys", ""))
+        return view_failure(view);
+    for (size_t i = 0; i < COUNT_OF(devices); i++)
+        if (!view_add_host(view, MOUNT_DEVICE, devices[i], devices[i]))
+            return view_failure(view);
+    for (size_t i = 0; i < COUNT_OF(links); i++)
+        if (!view_add(view, MOUNT_LINK, links[i][0], links[i][1]))
+            return view_failure(view);
+    return 0;
+}
+
+int view_add_system(struct view *view)
+{
+    if (!view_add(view, MOUNT_EMPTY, "/", NULL))
+        return view_failure(view);
+    int status = add_kernel_folders(view);
+    for (const char *const *path = system_folders; status == 0 && *path; path++)
+        status = add_folder(view, *path, true);
+    for (const char *const *path = system_data; status == 0 && *path; path++)
+        status = add_folder(view, *path, false);
+    return status;
+}
+
+/* A root caller's command reads system files as "others" do. */
+static bool command_could_read(const struct caller *caller, const char *path)
+{
+    struct stat info;
+    if (!caller->is_root)
+        return access(path, R_OK) == 0 || access(path, X_OK) == 0;
+    return stat(path, &info) == 0 && (info.st_mode & (S_IROTH | S_IXOTH));
+}
+
+int view_hide_system_secrets(struct view *view)
+{
+    for (size_t i = 0; i < COUNT_OF(secrets); i++) {
+        char real[PATH_MAX];
+        if (command_could_read(view->request.caller, secrets[i]) && realpath(secrets[i], real) &&
+            strings_add(&view->hidden, real) < 0)
+            return out_of_memory(view->error);
+    }
+    return 0;
+}

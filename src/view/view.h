@@ -1,0 +1,46 @@
+/* Decides what the command sees: turns a policy and the host's files into a plan of mounts. */
+#pragma once
+
+#include "host/caller.h"
+#include "host/mounts.h"
+#include "jail/plan.h"
+#include "policy/policy.h"
+#include "workspace/state.h"
+
+/* The sandbox's own folders. */
+#define WORKSPACE_FOLDER "/workspace"
+#define OUTPUT_FOLDER "/output"
+#define INPUT_FOLDER "/input"
+
+struct view_request {
+    const struct policy *policy;
+    const struct caller *caller;
+    const struct host_mounts *mounts;
+    const struct state *state;
+    bool insist_on_workdir;           /* share the current folder even if it is a home or /tmp */
+    const struct strings *steering;   /* host files that steer holdfast, and must not be changed */
+    const struct strings *no_overlay; /* host folders at or below which an overlay cannot be used */
+};
+
+struct view {
+    struct view_request request;
+    struct plan plan;
+    char home[PATH_MAX];      /* inside */
+    const char *start_folder; /* inside */
+    struct strings hidden;    /* sorted host paths */
+    struct strings unguarded; /* host paths that run later, and are writable as they do not exist */
+    struct strings environment;
+    struct strings notices;
+    unsigned layers_named;
+    struct error *error; /* while it is being made */
+};
+
+/* Call view_free either way. */
+int view_make(struct view *view, const struct view_request *request, struct error *error);
+
+/* The mount that shows this host path at its own place, or NULL. The path holds no link. */
+const struct mount *view_shows(const struct view *view, const char *path);
+
+bool view_may_overlay(const struct view *view, const char *path);
+
+void view_free(struct view *view);

@@ -1,0 +1,78 @@
+#include "workspace/disk_usage.h"
+
+#include <sched.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/tree.h"
+
+enum {
+    ENTRY_BYTES = 4096
+};
+
+static int add_up(int parent, const char *name, int depth, uint64_t *bytes)
+{
+    auto_close int folder =
+        depth > TREE_DEPTH_MAX ? -ELOOP : open_beneath(parent, name, LIST_FOLDER);
+    if (folder < 0) /* The command may be moving things. */
+        return depth <= TREE_DEPTH_MAX && (folder == -ENOENT || folder == -ENOTDIR ||
+                                           folder == -ELOOP || folder == -EXDEV)
+                   ? 0
+                   : folder;
+    struct listing listing = {.fd = folder};
+    for (const struct dirent64 *entry; (entry = listing_next(&listing));) {
+        struct stat info;
+        if (fstatat(folder, entry->d_name, &info, AT_SYMLINK_NOFOLLOW) < 0) {
+            if (errno == ENOENT)
+                continue;
+            return negative_errno();
+        }
+        uint64_t links = S_ISDIR(info.st_mode) ? 1 : larger(info.st_nlink, 1);
+        *bytes += larger((uint64_t)info.st_blocks * 512 / links, ENTRY_BYTES);
+        int status = S_ISDIR(info.st_mode) ? add_up(folder, entry->d_name, depth + 1, bytes) : 0;
+        if (status < 0)
+            return status;
+    }
+    return listing.status == -ENOENT ? 0 : listing.status;
+}
+
+/* In a user namespace of its own, a process can read its owner's folders whatever their modes. */
+static int gain_access(void)
+{
+    uid_t uid = geteuid();
+    gid_t gid = getegid();
+    int status = or_errno(unshare(CLONE_NEWUSER));
+    if (status == 0)
+        status = write_setting(AT_FDCWD, "/proc/self/setgroups", "deny");
+    if (status == 0)
+        status = write_setting(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", gid, gid);
+    return status < 0 ? status : write_setting(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", uid, uid);
+}
+
+static uint64_t usage_in_child(int folder)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return UINT64_MAX;
+    auto_close int reader = ends[0];
+    auto_close int writer = ends[1];
+    uint64_t bytes = 0;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(gain_access() < 0 || add_up(folder, "", 0, &bytes) < 0 ||
+              write_all(writer, &bytes, sizeof bytes) < 0);
+    close_fd(&writer);
+    if (child < 0 || TEMP_FAILURE_RETRY(read(reader, &bytes, sizeof bytes)) != sizeof bytes)
+        bytes = UINT64_MAX;
+    if (child > 0)
+        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    return bytes;
+}
+
+uint64_t disk_usage(int folder)
+{
+    uint64_t bytes = 0;
+    int status = add_up(folder, "", 0, &bytes);
+    return status == 0 ? bytes : status == -EACCES ? usage_in_child(folder) : UINT64_MAX;
+}

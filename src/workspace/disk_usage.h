@@ -1,0 +1,7 @@
+/* How much disk a scratch folder takes while a sandbox is writing to it. */
+#pragma once
+
+#include <stdint.h>
+
+/* Each entry counts as a block at least. A tree that cannot be measured counts as UINT64_MAX. */
+uint64_t disk_usage(int folder);

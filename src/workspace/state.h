@@ -1,0 +1,27 @@
+/*
+ * The state folder:
+ *
+ *   changes/PROJECT/ID/   changes kept from one run (store.h); PROJECT is a hash of its folder
+ *   scratch/ID/           disk space of a run in progress, removed by it or by a later run
+ *   listings/             what was found in very large folders (listing_cache.h)
+ */
+#pragma once
+
+#include "host/caller.h"
+
+struct state {
+    int fd;
+    char named[PATH_MAX]; /* as the environment gives it */
+    char path[PATH_MAX];  /* without links */
+};
+
+/* Opens the folder, making it if need be. It must be the caller's own, and is closed to others. */
+int state_open(struct state *state, const struct caller *caller, struct error *error);
+
+/* Makes scratch/ID, and puts its path in `path`. The descriptor marks it as in use. */
+int state_take_scratch(const struct state *state, const char *id, char *path, struct error *error);
+
+void state_remove_scratch(const struct state *state, const char *id);
+
+/* Removes the scratch space that killed runs left. */
+void state_sweep(const struct state *state);

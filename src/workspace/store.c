@@ -1,0 +1,234 @@
+#include "workspace/store.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <search.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "base/tree.h"
+
+#define STAGING "changes"
+
+enum {
+    FORMAT_VERSION = 1
+};
+
+struct writer {
+    FILE *manifest;
+    int data;
+    off_t data_bytes;
+    void *linked; /* a tree of struct stored_file: hard links share their content */
+};
+
+struct stored_file {
+    ino_t inode;
+    json_t *extents;
+};
+
+struct shelf {
+    char path[32];
+};
+
+/* FNV-1a. A collision only puts two projects on one shelf; each set names its own. */
+static struct shelf shelf_of(const char *project)
+{
+    uint64_t hash = 0xcbf29ce484222325;
+    for (; *project; project++)
+        hash = (hash ^ (unsigned char)*project) * 0x100000001b3;
+    struct shelf shelf;
+    snprintf(shelf.path, sizeof shelf.path, "changes/%016" PRIx64, hash);
+    return shelf;
+}
+
+/* JSON holds only UTF-8, so other bytes, and the percent sign, are written as %XX. */
+static json_t *encode_path(const char *path)
+{
+    auto_buffer struct buffer text = {0};
+    for (size_t left = strlen(path); left > 0;) {
+        uint32_t c;
+        size_t size = utf8_decode(path, left, &c);
+        if (size == 0 || c == '%')
+            buffer_printf(&text, "%%%02X", (unsigned char)*path);
+        else
+            buffer_append(&text, path, size);
+        path += size ? size : 1;
+        left -= size ? size : 1;
+    }
+    return text.failed ? NULL : json_string(buffer_text(&text));
+}
+
+/* Takes the item, and returns the array or NULL, so that calls can be chained. */
+static json_t *append(json_t *array, json_t *item)
+{
+    if (json_array_append_new(array, item) == 0)
+        return array;
+    json_decref(array);
+    return NULL;
+}
+
+static json_t *encode_paths(const struct strings *paths)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < paths->count; i++)
+        array = append(array, encode_path(paths->items[i]));
+    return array;
+}
+
+/* Takes the record. */
+static int write_line(struct writer *writer, json_t *record)
+{
+    if (!record)
+        return -ENOMEM;
+    bool written = json_dumpf(record, writer->manifest, JSON_COMPACT) == 0 &&
+                   fputc('\n', writer->manifest) != EOF;
+    int status = written ? 0 : negative_errno();
+    json_decref(record);
+    return status;
+}
+
+static json_t *describe_set(const struct change_set *set)
+{
+    json_t *roots = json_array();
+    for (size_t i = 0; i < set->layer_count; i++)
+        roots = append(roots, json_pack("{s:o,s:o}", "path", encode_path(set->layers[i].root),
+                                        "hidden", encode_paths(&set->layers[i].hidden)));
+    return json_pack("{s:i,s:s,s:o,s:I,s:o,s:o,s:I}", "version", FORMAT_VERSION, "id", set->id,
+                     "project", encode_path(set->project), "started_ns",
+                     (json_int_t)nanoseconds(set->started), "roots", roots, "guarded",
+                     encode_paths(set->guarded), "changes", (json_int_t)set->changes->count);
+}
+
+static int store_extents(struct writer *writer, int file, off_t size, json_t *extents)
+{
+    int more;
+    for (off_t start = 0, length = 0; (more = next_extent(file, size, &start, &length)) > 0;
+         start += length) {
+        int status = copy_range(file, start, length, writer->data);
+        if (status < 0)
+            return status;
+        json_t *extent = json_pack("[I,I,I]", (json_int_t)start, (json_int_t)length,
+                                   (json_int_t)writer->data_bytes);
+        if (json_array_append_new(extents, extent) < 0)
+            return -ENOMEM;
+        writer->data_bytes += length;
+    }
+    return more;
+}
+
+static int by_inode(const void *left, const void *right)
+{
+    ino_t a = ((const struct stored_file *)left)->inode;
+    ino_t b = ((const struct stored_file *)right)->inode;
+    return (a > b) - (a < b);
+}
+
+static void stored_file_free(void *item)
+{
+    json_decref(((struct stored_file *)item)->extents);
+    free(item);
+}
+
+static int remember_link(struct writer *writer, ino_t inode, json_t *extents)
+{
+    struct stored_file *file = malloc(sizeof *file);
+    if (!file)
+        return -ENOMEM;
+    *file = (struct stored_file){inode, json_incref(extents)};
+    if (tsearch(file, &writer->linked, by_inode))
+        return 0;
+    stored_file_free(file);
+    return -ENOMEM;
+}
+
+static int add_file(struct writer *writer, const struct change *change, json_t *record)
+{
+    auto_close int file = open_forcibly(change->layer->upper, change->path);
+    struct stat info;
+    if (file < 0)
+        return file;
+    if (fstat(file, &info) < 0)
+        return negative_errno();
+    struct stored_file **known =
+        tfind(&(struct stored_file){.inode = info.st_ino}, &writer->linked, by_inode);
+    json_t *extents = known ? json_incref((*known)->extents) : json_array();
+    if (json_object_set_new(record, "extents", extents) < 0 ||
+        json_object_set_new(record, "size", json_integer(info.st_size)) < 0 ||
+        json_object_set_new(
+            record, "modified",
+            json_pack("[I,i]", (json_int_t)info.st_mtim.tv_sec, (int)info.st_mtim.tv_nsec)) < 0)
+        return -ENOMEM;
+    int status = known ? 0 : store_extents(writer, file, info.st_size, extents);
+    if (status == 0 && !known && info.st_nlink > 1)
+        status = remember_link(writer, info.st_ino, extents);
+    return status;
+}
+
+static int add_link(const struct change *change, json_t *record)
+{
+    char target[PATH_MAX];
+    auto_close int link = open_beneath(change->layer->upper, change->path, O_PATH | O_NOFOLLOW);
+    int status = link < 0 ? link : read_link(link, "", target);
+    if (status == 0 && json_object_set_new(record, "target", encode_path(target)) < 0)
+        return -ENOMEM;
+    return status;
+}
+
+static int write_change(struct writer *writer, const struct change_set *set,
+                        const struct change *change)
+{
+    json_t *record = json_pack("{s:i,s:o,s:i,s:i}", "root", (int)(change->layer - set->layers),
+                               "path", encode_path(change->path), "old_mode", (int)change->old_mode,
+                               "new_mode", (int)change->new_mode);
+    int status = 0;
+    if (record && S_ISREG(change->new_mode))
+        status = add_file(writer, change, record);
+    else if (record && S_ISLNK(change->new_mode))
+        status = add_link(change, record);
+    if (status == 0)
+        return write_line(writer, record);
+    json_decref(record);
+    return status;
+}
+
+static int write_set(int folder, const struct change_set *set)
+{
+    int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+    auto_close int data = openat(folder, "data", flags, 0600);
+    auto_close int manifest = openat(folder, "manifest.jsonl", flags, 0600);
+    struct writer writer = {.data = data};
+    if (data < 0 || manifest < 0 || !(writer.manifest = fdopen(manifest, "w")))
+        return negative_errno();
+    move_fd(&manifest);
+    int status = write_line(&writer, describe_set(set));
+    for (size_t i = 0; status == 0 && i < set->changes->count; i++)
+        status = write_change(&writer, set, &set->changes->items[i]);
+    if (fclose(writer.manifest) != 0 && status == 0)
+        status = negative_errno();
+    tdestroy(writer.linked, stored_file_free);
+    return status;
+}
+
+int store_save(const struct state *state, int scratch, const struct change_set *set,
+               struct error *error)
+{
+    auto_close int folder = make_folders(scratch, STAGING, 0700);
+    int status = folder < 0 ? folder : write_set(folder, set);
+    auto_close int shelf =
+        status < 0 ? status : make_folders(state->fd, shelf_of(set->project).path, 0700);
+    status = shelf < 0 ? shelf : or_errno(renameat(scratch, STAGING, shelf, set->id));
+    return status < 0 ? fail(error, -status, "cannot write to %s", state->named) : 0;
+}
+
+size_t store_count(const struct state *state, const char *project)
+{
+    auto_close int shelf = open_beneath(state->fd, shelf_of(project).path, LIST_FOLDER);
+    struct listing listing = {.fd = shelf};
+    size_t count = 0;
+    while (shelf >= 0 && listing_next(&listing))
+        count++;
+    return count;
+}

@@ -1,0 +1,22 @@
+/* Keeps a run's changes in the state folder. docs/architecture.md describes the format. */
+#pragma once
+
+#include "workspace/changes.h"
+#include "workspace/state.h"
+
+struct change_set {
+    const char *id;
+    const char *project;
+    struct timespec started; /* a project file that changed after this conflicts with the set */
+    const struct layer *layers;
+    size_t layer_count;
+    const struct strings *guarded; /* host files that steer holdfast, such as the policy file */
+    const struct changes *changes;
+};
+
+/* Builds the set in the folder `scratch` and then moves it into place, so it is whole or absent. */
+int store_save(const struct state *state, int scratch, const struct change_set *set,
+               struct error *error);
+
+/* How many sets are kept for this folder. */
+size_t store_count(const struct state *state, const char *project);
