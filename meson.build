@@ -40,8 +40,21 @@ if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
 endif
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
-jansson = dependency('jansson', version: '>= 2.13')
-libyaml = dependency('yaml-0.1')
+# Loading shared libraries is a tenth of a sandbox's start-up, so the program has its own copies
+# wherever the system offers them.
+static_option = get_option('static').disable_auto_if(get_option('b_sanitize') != 'none')
+static_libraries = ['c', 'jansson', 'yaml']
+link_statically = static_option.allowed() and not get_option('fuzz')
+foreach name : static_libraries
+    archive = run_command(cc.cmd_array(), '-print-file-name=lib@0@.a'.format(name), check: false)
+    if link_statically and not archive.stdout().startswith('/')
+        assert(static_option.auto(), 'lib@0@.a is missing'.format(name))
+        link_statically = false
+    endif
+endforeach
+
+jansson = dependency('jansson', version: '>= 2.13', static: link_statically)
+libyaml = dependency('yaml-0.1', static: link_statically)
 source_root = include_directories('src')
 
 # Each folder may use only those above it.
@@ -54,7 +67,13 @@ subdir('src/view')
 subdir('src/sandbox')
 subdir('src/cli')
 
-executable('holdfast', cli_sources, dependencies: sandbox, install: true)
+executable(
+    'holdfast',
+    cli_sources,
+    dependencies: sandbox,
+    link_args: link_statically ? ['-static-pie'] : [],
+    install: true,
+)
 
 subdir('tests/unit')
 if get_option('fuzz')

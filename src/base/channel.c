@@ -68,3 +68,15 @@ int channel_receive(int channel, void *message, size_t size, struct fds *fds)
     fds_close(fds);
     return -EPROTO;
 }
+
+void channel_discard(struct fds *fds)
+{
+    /* They are sent to a socket along with that socket. The kernel collects such loops at once. */
+    int ends[2] = {-1, -1};
+    if (fds->count < CHANNEL_FDS_MAX && channel_pair(ends) == 0) {
+        fds->items[fds->count++] = ends[1];
+        channel_send(ends[0], "", 1, fds);
+    }
+    fds_close(fds);
+    close_fd(&ends[0]); /* Closing a socket is what starts the collection. */
+}

@@ -23,3 +23,9 @@ int channel_send(int channel, const void *message, size_t size, const struct fds
 
 /* Returns 0, -EPIPE once the other end is closed, or -EPROTO for a message of another size. */
 int channel_receive(int channel, void *message, size_t size, struct fds *fds);
+
+/*
+ * Closes descriptors, and leaves the work of their last close to the kernel. For a mount namespace
+ * that is a millisecond of waiting for every core, and for a full tmpfs far more.
+ */
+void channel_discard(struct fds *fds);

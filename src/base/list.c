@@ -4,7 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { FIRST_CAPACITY = 8 };
+enum {
+    FIRST_CAPACITY = 8
+};
 
 void *array_grow(void *items, size_t count, size_t item_size)
 {

@@ -1,29 +1,18 @@
 #include "cli/policy_file.h"
 
 #include <fcntl.h>
-#include <pwd.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "host/caller.h"
 #include "policy/load.h"
-
-static const char *find_home(void)
-{
-    const char *home = getenv("HOME");
-    if (home && home[0] == '/')
-        return home;
-    const struct passwd *entry = getpwuid(getuid());
-    return entry && entry->pw_dir && entry->pw_dir[0] == '/' ? entry->pw_dir : NULL;
-}
 
 void origin_of_caller(struct origin *origin)
 {
     if (!getcwd(origin->folder, sizeof origin->folder) || origin->folder[0] != '/')
         origin->folder[0] = '\0';
-    const char *home = find_home();
-    if (!home || path_clean(origin->home, "/", home) < 0)
-        origin->home[0] = '\0';
+    caller_named_home(origin->home);
 }
 
 /* /dev/stdin and /dev/fd/N may stand for a regular file, but say nothing of where it lies. */

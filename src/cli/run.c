@@ -48,13 +48,14 @@ static int run(const struct options *options, struct result *result, struct erro
         return -error->code;
     struct sandbox_request request = {
         .policy = &options->policy,
+        .arguments = options->operands,
         .insist_on_workdir = options->insist_on_workdir,
         .steering = &steering,
         .output = options->json          ? OUTPUT_KEEP
                   : options->result_file ? OUTPUT_PASS_AND_KEEP
                                          : OUTPUT_PASS,
     };
-    sandbox_run(&request, options->operands, result);
+    sandbox_run(&request, result);
     return 0;
 }
 

@@ -1,8 +1,6 @@
 #include "host/caller.h"
 
 #include <fcntl.h>
-#include <grp.h>
-#include <pwd.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,7 +12,8 @@
 #define DEFAULT_NAME "user"
 
 enum {
-    ID_INSIDE_FOR_ROOT = 1000
+    ID_INSIDE_FOR_ROOT = 1000,
+    DATABASE_BYTES_MAX = 64 << 20
 };
 
 /*
@@ -71,6 +70,34 @@ static void set_field(char *field, size_t size, const char *text)
         memcpy(field, text, strlen(text) + 1);
 }
 
+enum {
+    FIELD_NAME,
+    FIELD_ID = 2,
+    FIELD_HOME = 5,
+    FIELD_SHELL,
+    FIELD_COUNT
+};
+
+/*
+ * Finds the line for an id in /etc/passwd or /etc/group, whose text goes to `text`. The C library
+ * would also load name-service modules, which takes longer than building the whole root.
+ */
+static bool find_entry(const char *path, uint32_t id, struct buffer *text, char **fields)
+{
+    if (read_file(AT_FDCWD, path, text, DATABASE_BYTES_MAX) < 0)
+        return false;
+    char wanted[16];
+    snprintf(wanted, sizeof wanted, "%u", id);
+    for (char *rest = text->data; rest;) {
+        char *line = strsep(&rest, "\n");
+        for (size_t i = 0; i < FIELD_COUNT; i++)
+            fields[i] = strsep(&line, ":");
+        if (fields[FIELD_ID] && strcmp(fields[FIELD_ID], wanted) == 0)
+            return true;
+    }
+    return false;
+}
+
 static void look_up_account(struct caller *caller)
 {
     set_field(caller->user_name, sizeof caller->user_name, DEFAULT_NAME);
@@ -80,15 +107,19 @@ static void look_up_account(struct caller *caller)
         set_field(caller->account_home, sizeof caller->account_home, "/root");
         return;
     }
-    const struct passwd *user = getpwuid(caller->own.uid);
-    if (user) {
-        set_field(caller->user_name, sizeof caller->user_name, user->pw_name);
-        set_field(caller->shell, sizeof caller->shell, user->pw_shell);
-        if (user->pw_dir[0] == '/')
-            path_clean(caller->account_home, "/", user->pw_dir);
+    char *fields[FIELD_COUNT];
+    auto_buffer struct buffer users = {0};
+    auto_buffer struct buffer groups = {0};
+    if (find_entry("/etc/passwd", caller->own.uid, &users, fields)) {
+        set_field(caller->user_name, sizeof caller->user_name, fields[FIELD_NAME]);
+        set_field(caller->shell, sizeof caller->shell, fields[FIELD_SHELL]);
+        if (fields[FIELD_HOME] && fields[FIELD_HOME][0] == '/')
+            path_clean(caller->account_home, "/", fields[FIELD_HOME]);
+    } else if (getenv("USER") && strcmp(getenv("USER"), "root") != 0) {
+        set_field(caller->user_name, sizeof caller->user_name, getenv("USER")); /* as from LDAP */
     }
-    const struct group *group = getgrgid(caller->own.gid);
-    set_field(caller->group_name, sizeof caller->group_name, group ? group->gr_name : NULL);
+    if (find_entry("/etc/group", caller->own.gid, &groups, fields))
+        set_field(caller->group_name, sizeof caller->group_name, fields[FIELD_NAME]);
 }
 
 static void drop_links(char *path)
@@ -108,6 +139,14 @@ static void find_home(struct caller *caller)
     memcpy(caller->home, caller->named_home, strlen(caller->named_home) + 1);
     drop_links(caller->home);
     drop_links(caller->account_home);
+}
+
+void caller_named_home(char *path)
+{
+    struct caller caller = {.own = {geteuid(), getegid()}};
+    look_up_account(&caller);
+    find_home(&caller);
+    path_join(path, "", caller.named_home);
 }
 
 int caller_identify(struct caller *caller, struct error *error)

@@ -29,3 +29,6 @@ int caller_identify(struct caller *caller, struct error *error);
 
 /* Is `folder` a home of the caller, or above one? */
 bool caller_home_within(const struct caller *caller, const char *folder);
+
+/* Just `named_home`, in PATH_MAX bytes. */
+void caller_named_home(char *path);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
-#include <net/if.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -49,19 +48,22 @@ static int forget_caller(struct confinement *self, struct error *error)
     return setsid() < 0 ? fail(error, errno, "cannot leave the caller's terminal") : 0;
 }
 
-static int make_network(struct confinement *self, struct error *error)
+static int begin_network(struct confinement *self, struct error *error)
+{
+    return network_begin(&self->network, error);
+}
+
+static int enter_network(struct confinement *self, struct error *error)
+{
+    return network_enter(&self->network, error);
+}
+
+static int isolate_names(struct confinement *self, struct error *error)
 {
     (void)self;
-    if (unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0)
-        return fail(error, errno, "cannot make network, IPC and UTS namespaces");
-    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
-    auto_close int handle = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (handle < 0 || ioctl(handle, SIOCSIFFLAGS, &loopback) < 0)
-        return fail(error, errno, "cannot bring up the loopback interface");
-    if (sethostname(SANDBOX_HOST_NAME, strlen(SANDBOX_HOST_NAME)) < 0)
-        return fail(error, errno, "cannot set the host name");
-    /* A convenience: the network is the command's own, so port 80 may be too. */
-    write_setting(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+    if (unshare(CLONE_NEWIPC | CLONE_NEWUTS) < 0 ||
+        sethostname(SANDBOX_HOST_NAME, strlen(SANDBOX_HOST_NAME)) < 0)
+        return fail(error, errno, "cannot make IPC and UTS namespaces");
     return 0;
 }
 
@@ -179,15 +181,13 @@ static int load_filter(struct confinement *self, struct error *error)
 
 /* The order is the security argument. */
 static int (*const steps[])(struct confinement *, struct error *) = {
-    forget_caller,
-    make_network,  /* The slowest step runs while the supervisor maps ids and makes cgroups. */
-    open_sources,  /* While init can still reach what the caller can. */
+    begin_network,     forget_caller,
+    isolate_names,     open_sources, /* While init can still reach what the caller can. */
     take_identity, /* An overlay acts with its mounter's ids, so these come before the mounts. */
-    enter_root,
+    enter_root,        enter_network,
     enter_limits,      /* After the mounts, whose memory is holdfast's and not the command's. */
     close_descriptors, /* After the last use of anything that the supervisor opened. */
-    drop_capabilities,
-    restrict_files,
+    drop_capabilities, restrict_files,
     load_filter, /* Last: it refuses calls that the others make. */
 };
 

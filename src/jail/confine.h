@@ -3,12 +3,14 @@
 
 #include "host/caller.h"
 #include "jail/calls.h"
+#include "jail/network.h"
 #include "jail/root.h"
 
 struct confinement {
     int channel;
     const struct caller *caller;
     bool use_landlock;
+    struct network network;
     struct root root;
     struct calls calls;
 };

@@ -10,6 +10,10 @@
 
 #define ID_COUNT 4294967295U
 
+enum {
+    STACK_BYTES = 4096
+};
+
 /* Maps `owner` to `command` and, if possible, lets every other id but `command` be itself. */
 static int write_map(int process, const char *file, uint32_t owner, uint32_t command)
 {
@@ -44,17 +48,24 @@ static int map_namespace_of(pid_t pid, struct identity owner, struct identity co
     return status < 0 ? status : or_errno(openat(process, "ns/user", O_RDONLY | O_CLOEXEC));
 }
 
-/* Only a process can make a user namespace, but one that has exited holds it until it is reaped. */
-static int make_namespace(struct identity owner, struct identity command)
+void idmap_finish(struct idmap *idmap)
 {
-    _Alignas(16) char stack[4096];
-    pid_t pid =
-        clone(leave_at_once, stack + sizeof stack, CLONE_NEWUSER | CLONE_VM | CLONE_VFORK, NULL);
-    if (pid < 0)
-        return negative_errno();
-    int user_namespace = map_namespace_of(pid, owner, command);
-    TEMP_FAILURE_RETRY(waitpid(pid, NULL, __WALL));
-    return user_namespace;
+    if (idmap->helper > 0)
+        TEMP_FAILURE_RETRY(waitpid(idmap->helper, NULL, __WALL));
+    free(idmap->stack);
+    *idmap = (struct idmap){0};
+}
+
+/* Only a process can make a user namespace. One that has exited holds it until it is reaped. */
+static int make_namespace(struct idmap *idmap, struct identity owner, struct identity command)
+{
+    idmap_finish(idmap);
+    idmap->stack = malloc(STACK_BYTES);
+    if (!idmap->stack)
+        return -ENOMEM;
+    idmap->helper = clone(leave_at_once, idmap->stack + STACK_BYTES,
+                          CLONE_NEWUSER | CLONE_VM | CLONE_FILES, NULL);
+    return idmap->helper < 0 ? negative_errno() : map_namespace_of(idmap->helper, owner, command);
 }
 
 struct identity idmap_owner(const struct mount *mount, const struct caller *caller)
@@ -78,7 +89,7 @@ static void detach_mapped(struct mount *mount, int user_namespace)
     mount->source.detached = true;
 }
 
-void idmap_sources(struct plan *plan, const struct caller *caller)
+void idmap_sources(struct idmap *idmap, struct plan *plan, const struct caller *caller)
 {
     auto_close int user_namespace = -1;
     struct identity mapped = {0};
@@ -89,7 +100,7 @@ void idmap_sources(struct plan *plan, const struct caller *caller)
         struct identity owner = idmap_owner(mount, caller);
         if (user_namespace < 0 || owner.uid != mapped.uid || owner.gid != mapped.gid) {
             close_fd(&user_namespace);
-            user_namespace = make_namespace(owner, caller->host);
+            user_namespace = make_namespace(idmap, owner, caller->host);
             mapped = owner;
         }
         if (user_namespace >= 0)

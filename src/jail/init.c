@@ -18,6 +18,7 @@ struct command {
     pid_t pid; /* 0: a free slot */
     uint32_t number;
     bool reports_itself;
+    bool is_last;
 };
 
 struct init {
@@ -47,7 +48,8 @@ static void start_command(struct init *init, const struct message *request, int 
     struct command *slot = find_command(init, 0);
     pid_t pid = slot ? spawn_command(init->channel, request, words) : -EAGAIN;
     if (pid > 0) {
-        *slot = (struct command){pid, request->command, start_has_terminal(&request->start)};
+        *slot = (struct command){pid, request->command, start_has_terminal(&request->start),
+                                 request->start.is_last};
         return;
     }
     struct message message = {.kind = MESSAGE_FAILED, .command = request->command, .value = -1};
@@ -103,6 +105,8 @@ static void reap_children(struct init *init)
             .kind = MESSAGE_EXITED, .command = command->number, .value = status};
         if (!command->reports_itself || status != 0)
             channel_send(init->channel, &exited, sizeof exited, NULL);
+        if (command->is_last && !command->reports_itself && status == 0)
+            _exit(EXIT_SUCCESS);
         command->pid = 0;
     }
 }
@@ -112,7 +116,10 @@ static int watch_children(void)
     sigset_t children;
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
-    if (signal(SIGCHLD, SIG_DFL) == SIG_ERR || sigprocmask(SIG_SETMASK, &children, NULL) < 0)
+    /* Commands inherit these, and must not find a signal ignored because the caller ignores it. */
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    if (sigprocmask(SIG_SETMASK, &children, NULL) < 0)
         return negative_errno();
     return or_errno(signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK));
 }
@@ -123,6 +130,7 @@ static int announce(struct confinement *confinement)
     auto_fds struct fds fds = {.count = READY_SEGMENTS + 1};
     fds.items[READY_SCRATCH] = move_fd(&confinement->root.scratch);
     fds.items[READY_PROC] = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    fds.items[READY_MOUNTS] = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
     fds.items[READY_SEGMENTS] = open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC);
     if (fds.items[READY_SEGMENTS] < 0 && errno == ENOENT)
         fds.count--;

@@ -104,6 +104,16 @@ static int choose_cores(uint64_t millicores, struct fallback_limits *limits)
     return 0;
 }
 
+static int send_to_init(const struct jail *jail, const struct message *message,
+                        const struct fds *fds, struct error *error)
+{
+    int status = channel_send(jail->channel, message, sizeof *message, fds);
+    /* If init has failed, its own account is waiting, and is the better one. */
+    if (status == 0 || status == -EPIPE || status == -ECONNRESET)
+        return 0;
+    return fail(error, -status, "cannot reach init");
+}
+
 static int send_limits(struct jail *jail, const struct jail_config *config, struct error *error)
 {
     const struct resources *resources = config->resources;
@@ -119,11 +129,7 @@ static int send_limits(struct jail *jail, const struct jail_config *config, stru
     if (!jail->cgroup.of[CONTROLLER_CPU] && resources->millicores != UNLIMITED &&
         choose_cores(resources->millicores, &message.limits) < 0)
         return fail(error, errno, "cannot choose cores");
-    /* If init has failed, its own account is waiting, and is the better one. */
-    int status = channel_send(jail->channel, &message, sizeof message, &cgroups);
-    return status < 0 && status != -EPIPE && status != -ECONNRESET
-               ? fail(error, -status, "cannot reach init")
-               : 0;
+    return send_to_init(jail, &message, &cgroups, error);
 }
 
 static int await(struct jail *jail, enum message_kind kind, struct fds *fds, struct error *error)
@@ -154,15 +160,22 @@ int jail_create(struct jail *jail, const struct jail_config *config, struct erro
     jail_tell(jail, MESSAGE_MAPPED, 0, 0);
     if (send_limits(jail, config, error) < 0)
         return -error->code;
-    cgroup_sweep(&jail->cgroup); /* Init is busy, so this costs no time. */
+    jail->unmounts_itself = config->plan->scratch.path != NULL;
+    return 0;
+}
 
+int jail_await_ready(struct jail *jail, struct error *error)
+{
+    cgroup_sweep(&jail->cgroup); /* Init is busy, so this costs no time. */
     auto_fds struct fds fds = {0};
     if (await(jail, MESSAGE_READY, &fds, error) < 0)
         return -error->code;
-    if (fds.count <= READY_PROC)
+    if (fds.count <= READY_MOUNTS)
         return fail(error, EPROTO, "init gave a strange answer");
     jail->scratch = move_fd(&fds.items[READY_SCRATCH]);
     jail->proc = move_fd(&fds.items[READY_PROC]);
+    if (!jail->unmounts_itself)
+        jail->mounts = move_fd(&fds.items[READY_MOUNTS]);
     if (fds.count > READY_SEGMENTS)
         jail->segments = move_fd(&fds.items[READY_SEGMENTS]);
     return 0;
@@ -176,8 +189,7 @@ static uint32_t append_words(struct buffer *text, char *const *words)
     return count;
 }
 
-int jail_start(struct jail *jail, const struct jail_command *command, struct fds *streams,
-               struct error *error)
+int jail_start(struct jail *jail, const struct jail_command *command, struct error *error)
 {
     struct message message = {.kind = MESSAGE_START, .command = command->number};
     message.start = command->request;
@@ -192,10 +204,13 @@ int jail_start(struct jail *jail, const struct jail_command *command, struct fds
     auto_fds struct fds words = {{or_errno(memfd_create("words", MFD_CLOEXEC))}, 1};
     int status =
         words.items[0] < 0 ? words.items[0] : write_all(words.items[0], text.data, text.length);
-    if (status == 0)
-        status = channel_send(jail->channel, &message, sizeof message, &words);
     if (status < 0)
-        return fail(error, -status, "cannot send the command to init");
+        return fail(error, -status, "cannot pass the command's arguments");
+    return send_to_init(jail, &message, &words, error);
+}
+
+int jail_await_streams(struct jail *jail, struct fds *streams, struct error *error)
+{
     return await(jail, MESSAGE_STARTED, streams, error);
 }
 
@@ -227,8 +242,11 @@ void jail_destroy(struct jail *jail)
 {
     jail_end(jail);
     close_fd(&jail->channel);
-    close_fd(&jail->scratch);
-    close_fd(&jail->proc);
     close_fd(&jail->segments);
+    close_fd(&jail->proc);
+    struct fds last = {{move_fd(&jail->mounts), move_fd(&jail->scratch)}, 2};
+    if (last.items[0] >= 0)
+        channel_discard(&last);
+    fds_close(&last);
     cgroup_remove(&jail->cgroup);
 }

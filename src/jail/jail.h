@@ -23,10 +23,12 @@ struct jail {
     int scratch;
     int proc;     /* the sandbox's own /proc */
     int segments; /* its /proc/sysvipc/shm, or -1 */
+    int mounts;   /* its mount namespace */
     struct cgroup cgroup;
     bool has_landlock;
-    int refused_overlay; /* after a failure, the mount that the kernel would not overlay, or -1 */
-    struct rusage usage; /* after jail_end */
+    bool unmounts_itself; /* at init's exit, since scratch space on disk is removed right after */
+    int refused_overlay;  /* after a failure, the mount that the kernel would not overlay, or -1 */
+    struct rusage usage;  /* after jail_end */
 };
 
 #define JAIL_EMPTY                 \
@@ -34,6 +36,7 @@ struct jail {
                    .channel = -1,  \
                    .scratch = -1,  \
                    .proc = -1,     \
+                   .mounts = -1,   \
                    .segments = -1, \
                    .refused_overlay = -1})
 
@@ -45,12 +48,16 @@ struct jail_command {
     struct start_request request; /* the counts are filled in by jail_start */
 };
 
-/* Returns once init is confined and waiting. Call jail_destroy either way. */
+/* Starts init, which then confines itself. Call jail_destroy either way. */
 int jail_create(struct jail *jail, const struct jail_config *config, struct error *error);
 
-/* Starts a command, and returns the descriptors of MESSAGE_STARTED. */
-int jail_start(struct jail *jail, const struct jail_command *command, struct fds *streams,
-               struct error *error);
+int jail_await_ready(struct jail *jail, struct error *error);
+
+/* Sends a command. Init takes it only once it is confined, so the first need not wait for that. */
+int jail_start(struct jail *jail, const struct jail_command *command, struct error *error);
+
+/* Returns the descriptors of MESSAGE_STARTED. */
+int jail_await_streams(struct jail *jail, struct fds *streams, struct error *error);
 
 /* Sends a message that has no body. It never waits: if init is not listening, the message is lost.
  */

@@ -24,6 +24,7 @@ jail = declare_dependency(
         'jail.c',
         'landlock.c',
         'mounting.c',
+        'network.c',
         'notification.c',
         'patches.c',
         'plan.c',

@@ -1,10 +1,10 @@
 #include "jail/patches.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "base/io.h"
 #include "base/path.h"
-#include "base/tree.h"
 
 static mode_t folder_mode(const struct mount *mount, const char *path)
 {
@@ -14,58 +14,50 @@ static mode_t folder_mode(const struct mount *mount, const char *path)
     return 0755;
 }
 
-/* Opens a folder below `top`, making what is missing of it. */
-static int open_or_make(const struct mount *mount, int top, char *path)
+/* Plain paths are safe here: the plan has seen to it that no link lies on the way to a patch. */
+static int make_folder(const struct mount *mount, int top, const char *path)
 {
-    int fd = open_beneath(top, path, O_PATH | O_DIRECTORY);
-    if (fd != -ENOENT || !path[0])
-        return fd;
-    char *slash = strrchr(path, '/');
-    char none[] = "";
-    if (slash)
-        *slash = '\0';
-    auto_close int parent = open_or_make(mount, top, slash ? path : none);
-    if (slash)
-        *slash = '/';
-    if (parent < 0)
-        return parent;
     mode_t mode = folder_mode(mount, path);
-    if (mkdirat(parent, path_last(path), mode) < 0 ||
-        ((mode & S_ISGID) && fchmodat(parent, path_last(path), mode, 0) < 0))
-        return negative_errno();
-    return open_beneath(parent, path_last(path), O_PATH | O_DIRECTORY);
+    if (mkdirat(top, path, mode) < 0)
+        return errno == EEXIST ? 0 : negative_errno();
+    return mode & S_ISGID ? or_errno(fchmodat(top, path, mode, 0)) : 0;
+}
+
+static int make_parents(const struct mount *mount, int top, const char *path)
+{
+    int status = 0;
+    for (const char *slash = path; status == 0 && (slash = strchr(slash + 1, '/'));) {
+        char parent[PATH_MAX];
+        status = path_format(parent, "%.*s", (int)(slash - path), path);
+        if (status == 0)
+            status = make_folder(mount, top, parent);
+    }
+    return status;
 }
 
 static int write_patch(const struct mount *mount, int top, const struct patch *patch)
 {
-    char path[PATH_MAX];
-    if (patch->kind == PATCH_WHITEOUT && mount->kind == MOUNT_COPY)
-        return 0; /* It was left out of the copy. */
-    if (path_join(path, "", patch->path) < 0)
-        return -ENAMETOOLONG;
-    if (patch->kind != PATCH_FOLDER)
-        path_drop_last(path);
-    auto_close int folder = open_or_make(mount, top, path);
-    if (folder < 0)
-        return folder;
-    const char *name = path_last(patch->path);
     switch (patch->kind) {
-    case PATCH_FILE:
-        return create_file(folder, name, patch->text, 0644);
-    case PATCH_LINK:
-        return or_errno(symlinkat(patch->text, folder, name));
-    case PATCH_WHITEOUT:
-        return or_errno(mknodat(folder, name, S_IFCHR, 0));
     case PATCH_FOLDER:
-        break;
+        return make_folder(mount, top, patch->path);
+    case PATCH_FILE:
+        return patch->text[0] ? create_file(top, patch->path, patch->text, 0644)
+                              : or_errno(mknodat(top, patch->path, S_IFREG | 0644, 0));
+    case PATCH_LINK:
+        return or_errno(symlinkat(patch->text, top, patch->path));
+    case PATCH_WHITEOUT: /* A copy has simply been made without it. */
+        return mount->kind == MOUNT_COPY ? 0 : or_errno(mknodat(top, patch->path, S_IFCHR, 0));
     }
-    return 0;
+    return -EINVAL;
 }
 
 int patches_write(const struct mount *mount, int folder)
 {
     for (size_t i = 0; i < mount->patch_count; i++) {
-        int status = write_patch(mount, folder, &mount->patches[i]);
+        const struct patch *patch = &mount->patches[i];
+        int status = write_patch(mount, folder, patch);
+        if (status == -ENOENT && (status = make_parents(mount, folder, patch->path)) == 0)
+            status = write_patch(mount, folder, patch);
         if (status < 0)
             return status;
     }

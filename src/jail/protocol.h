@@ -39,6 +39,7 @@ enum message_kind {
 enum ready_fd {
     READY_SCRATCH,
     READY_PROC,
+    READY_MOUNTS,
     READY_SEGMENTS /* may be missing */
 };
 
@@ -53,6 +54,7 @@ struct start_request {
     uint32_t argument_count;
     uint32_t variable_count;
     enum stream_kind streams[STREAM_COUNT];
+    bool is_last; /* If it succeeds, init exits without waiting to be told. */
     struct termios settings;
     struct winsize size;
 };

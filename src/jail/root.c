@@ -47,7 +47,10 @@ int root_open_sources(struct root *root, struct error *error)
 
 static int make_folder(int parent, const char *name, mode_t mode)
 {
-    if ((mkdirat(parent, name, 0700) < 0 && errno != EEXIST) || fchmodat(parent, name, mode, 0) < 0)
+    bool is_new = mkdirat(parent, name, mode) == 0;
+    if (!is_new && errno != EEXIST)
+        return negative_errno();
+    if ((!is_new || (mode & S_ISGID)) && fchmodat(parent, name, mode, 0) < 0)
         return negative_errno();
     return open_beneath(parent, name, O_PATH | O_DIRECTORY);
 }

@@ -14,10 +14,19 @@ enum {
     EXIT_NOT_EXECUTED = 127
 };
 
+/* The lists point into the mapping of the supervisor's file. */
+struct words {
+    char *text;
+    size_t size;
+    char **folder;
+    char **arguments;
+    char **environment;
+};
+
 struct launch {
     int channel;
     const struct message *request;
-    int words;
+    const struct words *words;
     int terminal; /* its inner end, or -1 */
     int streams[STREAM_COUNT];
 };
@@ -92,40 +101,47 @@ static char **take_strings(char **text, const char *end, size_t count)
     return list;
 }
 
-static void reset_signals(void)
+static int words_read(struct words *words, int file, const struct start_request *start)
 {
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    struct stat info;
+    if (fstat(file, &info) < 0)
+        return negative_errno();
+    char *text = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+    if (text == MAP_FAILED)
+        return negative_errno();
+    *words = (struct words){.text = text, .size = (size_t)info.st_size};
+    const char *end = text + info.st_size;
+    words->folder = take_strings(&text, end, 1);
+    words->arguments = take_strings(&text, end, start->argument_count);
+    words->environment = take_strings(&text, end, start->variable_count);
+    return words->folder && words->arguments && words->arguments[0] && words->environment ? 0
+                                                                                          : -ENOMEM;
 }
 
+static void words_free(struct words *words)
+{
+    free(words->folder);
+    free(words->arguments);
+    free(words->environment);
+    if (words->text)
+        munmap(words->text, words->size);
+}
+
+/* It may share init's memory, so it changes none. Init has left every signal at its default. */
 static _Noreturn void execute(const struct launch *launch)
 {
-    const struct start_request *start = &launch->request->start;
     if (setpgid(0, 0) < 0 || (launch->terminal >= 0 && tcsetpgrp(launch->terminal, getpid()) < 0))
         give_up(launch, errno);
     for (int i = 0; i < STREAM_COUNT; i++)
         if (dup2(launch->streams[i], i) < 0)
             give_up(launch, errno);
+    if (chdir(launch->words->folder[0]) < 0)
+        give_up(launch, errno);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
 
-    struct stat info;
-    if (fstat(launch->words, &info) < 0)
-        give_up(launch, errno);
-    char *text = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, launch->words, 0);
-    if (text == MAP_FAILED)
-        give_up(launch, errno);
-    const char *end = text + info.st_size;
-    char **folder = take_strings(&text, end, 1);
-    char **arguments = take_strings(&text, end, start->argument_count);
-    environ = take_strings(&text, end, start->variable_count);
-    if (!folder || !arguments || !arguments[0] || !environ)
-        give_up(launch, ENOMEM);
-    if (chdir(folder[0]) < 0)
-        give_up(launch, errno);
-
-    reset_signals();
+    char **arguments = launch->words->arguments;
     execvp(arguments[0], arguments);
     int code = errno;
     bool exists = strchr(arguments[0], '/') && access(arguments[0], F_OK) == 0;
@@ -134,6 +150,9 @@ static _Noreturn void execute(const struct launch *launch)
 
 static _Noreturn void lead_session(const struct launch *launch)
 {
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
     if (setsid() < 0 || ioctl(launch->terminal, TIOCSCTTY, 0) < 0)
         give_up(launch, errno);
     pid_t command = fork();
@@ -145,8 +164,6 @@ static _Noreturn void lead_session(const struct launch *launch)
     dup2(launch->terminal, STDIN_FILENO);
     syscall(SYS_close_range, launch->channel + 1, ~0U, 0);
 
-    sigset_t all;
-    sigfillset(&all);
     for (;;) {
         int number = sigwaitinfo(&all, NULL);
         int status;
@@ -160,12 +177,35 @@ static _Noreturn void lead_session(const struct launch *launch)
     }
 }
 
-pid_t spawn_command(int channel, const struct message *request, int words)
+static pid_t fork_command(const struct launch *launch)
 {
-    struct launch launch = {.channel = channel, .request = request, .words = words, .terminal = -1};
+    /* Copying init only to replace it at once would add a twentieth to start-up. */
+    // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork, clang-analyzer-unix.Vfork)
+    pid_t pid = vfork();
+    if (pid == 0)
+        execute(launch);
+    // NOLINTEND(clang-analyzer-security.insecureAPI.vfork, clang-analyzer-unix.Vfork)
+    return or_errno(pid);
+}
+
+static pid_t fork_leader(const struct launch *launch)
+{
+    pid_t pid = fork();
+    if (pid == 0)
+        lead_session(launch);
+    return or_errno(pid);
+}
+
+pid_t spawn_command(int channel, const struct message *request, int words_file)
+{
+    __attribute__((cleanup(words_free))) struct words words = {0};
+    struct launch launch = {
+        .channel = channel, .request = request, .words = &words, .terminal = -1};
     auto_fds struct fds inner = {0};
     auto_fds struct fds outer = {0};
-    int status = make_streams(&launch, &inner, &outer);
+    int status = words_read(&words, words_file, &request->start);
+    if (status == 0)
+        status = make_streams(&launch, &inner, &outer);
     /* Before the fork, so that this comes ahead of anything that the child reports. */
     struct message started = {.kind = MESSAGE_STARTED, .command = request->command};
     if (status == 0)
@@ -174,13 +214,8 @@ pid_t spawn_command(int channel, const struct message *request, int words)
         return status;
     fds_close(&outer);
 
-    pid_t pid = fork();
-    if (pid != 0)
-        return or_errno(pid);
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
-    if (launch.terminal >= 0)
-        lead_session(&launch);
-    execute(&launch);
+    environ = words.environment; /* for execvp, which searches its PATH */
+    pid_t pid = launch.terminal >= 0 ? fork_leader(&launch) : fork_command(&launch);
+    environ = NULL;
+    return pid;
 }

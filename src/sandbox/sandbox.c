@@ -1,9 +1,12 @@
 #include "sandbox/sandbox.h"
 
 #include "base/clock.h"
-#include "jail/idmap.h"
 #include "sandbox/hints.h"
 #include "sandbox/verdict.h"
+
+enum {
+    COMMAND_NUMBER = 1
+};
 
 /* Init, and on a terminal the session's leader. */
 static unsigned own_tasks(const struct sandbox *sandbox)
@@ -11,9 +14,10 @@ static unsigned own_tasks(const struct sandbox *sandbox)
     return start_has_terminal(&sandbox->relay.request) ? 2 : 1;
 }
 
-static int map_grants_for_root(struct view *view, struct error *error)
+static int map_grants_for_root(struct sandbox *sandbox, struct error *error)
 {
-    idmap_sources(&view->plan, view->request.caller);
+    struct view *view = &sandbox->view;
+    idmap_sources(&sandbox->idmap, &view->plan, view->request.caller);
     for (size_t i = 0; i < view->plan.count; i++) {
         const struct mount *mount = view->plan.mounts[i];
         if (!mount->as_caller || mount->source.detached || mount->kind == MOUNT_LAYER)
@@ -33,11 +37,34 @@ static int map_grants_for_root(struct view *view, struct error *error)
     return 0;
 }
 
-static int build(struct sandbox *sandbox, struct error *error)
+static int check_enforceable(const struct sandbox *sandbox, struct error *error)
 {
-    const struct policy *policy = sandbox->request.policy;
+    uint64_t millicores = sandbox->request.policy->resources.millicores;
+    if (millicores == UNLIMITED || millicores % 1000 == 0 ||
+        sandbox->jail.cgroup.of[CONTROLLER_CPU])
+        return 0;
+    return refuse(error, "a fraction of a core needs a cpu cgroup, and you have none here. Give "
+                         "--cpus a whole number, or start holdfast with "
+                         "`systemd-run --user --scope -p Delegate=yes`");
+}
+
+static int send_command(struct sandbox *sandbox, struct error *error)
+{
+    struct jail_command command = {
+        .number = COMMAND_NUMBER,
+        .folder = sandbox->view.start_folder,
+        .arguments = sandbox->request.arguments,
+        .environment = sandbox->view.environment.items,
+        .request = sandbox->relay.request,
+    };
+    command.request.is_last = true;
+    return jail_start(&sandbox->jail, &command, error);
+}
+
+static int make_plan(struct sandbox *sandbox, struct error *error)
+{
     struct view_request wanted = {
-        .policy = policy,
+        .policy = sandbox->request.policy,
         .caller = &sandbox->caller,
         .mounts = &sandbox->mounts,
         .state = &sandbox->state,
@@ -46,8 +73,15 @@ static int build(struct sandbox *sandbox, struct error *error)
         .no_overlay = &sandbox->no_overlay,
     };
     if (view_make(&sandbox->view, &wanted, error) < 0 ||
-        (sandbox->caller.is_root && map_grants_for_root(&sandbox->view, error) < 0) ||
+        (sandbox->caller.is_root && map_grants_for_root(sandbox, error) < 0) ||
         storage_prepare(&sandbox->storage, &sandbox->view, sandbox->result->id, error) < 0)
+        return -error->code;
+    return 0;
+}
+
+static int build(struct sandbox *sandbox, struct error *error)
+{
+    if (make_plan(sandbox, error) < 0)
         return -error->code;
     /* Only now, so that a long copy can be interrupted, and yet no cgroup is left by a signal. */
     if (sandbox->signals < 0 && (sandbox->signals = supervise_take_signals()) < 0)
@@ -56,16 +90,20 @@ static int build(struct sandbox *sandbox, struct error *error)
         .id = sandbox->result->id,
         .caller = &sandbox->caller,
         .mounts = &sandbox->mounts,
-        .resources = &policy->resources,
+        .resources = &sandbox->request.policy->resources,
         .plan = &sandbox->view.plan,
         .own_tasks = own_tasks(sandbox),
     };
-    return jail_create(&sandbox->jail, &config, error);
+    if (jail_create(&sandbox->jail, &config, error) < 0 || check_enforceable(sandbox, error) < 0 ||
+        send_command(sandbox, error) < 0)
+        return -error->code;
+    return jail_await_ready(&sandbox->jail, error);
 }
 
 static void tear_down(struct sandbox *sandbox)
 {
     jail_destroy(&sandbox->jail);
+    idmap_finish(&sandbox->idmap);
     storage_free(&sandbox->storage);
     view_free(&sandbox->view);
 }
@@ -85,17 +123,6 @@ static bool give_up_overlay(struct sandbox *sandbox, const struct error *error)
     return true;
 }
 
-static int check_enforceable(const struct sandbox *sandbox, struct error *error)
-{
-    uint64_t millicores = sandbox->request.policy->resources.millicores;
-    if (millicores == UNLIMITED || millicores % 1000 == 0 ||
-        sandbox->jail.cgroup.of[CONTROLLER_CPU])
-        return 0;
-    return refuse(error, "a fraction of a core needs a cpu cgroup, and you have none here. Give "
-                         "--cpus a whole number, or start holdfast with "
-                         "`systemd-run --user --scope -p Delegate=yes`");
-}
-
 static int create(struct sandbox *sandbox, struct error *error)
 {
     clock_gettime(CLOCK_REALTIME_COARSE, &sandbox->created); /* the clock of file times */
@@ -108,58 +135,49 @@ static int create(struct sandbox *sandbox, struct error *error)
     do
         status = build(sandbox, error);
     while (status < 0 && give_up_overlay(sandbox, error));
-    if (status < 0)
-        return status;
-    for (size_t i = 0; i < sandbox->view.notices.count; i++)
-        if (strings_add(&sandbox->result->notices, sandbox->view.notices.items[i]) < 0)
-            return out_of_memory(error);
-    return check_enforceable(sandbox, error);
+    for (size_t i = 0; status == 0 && i < sandbox->view.notices.count; i++)
+        strings_add(&sandbox->result->notices, sandbox->view.notices.items[i]);
+    return status;
 }
 
-static int start(struct sandbox *sandbox, uint32_t number, char *const *arguments,
-                 struct error *error)
+static int connect_streams(struct sandbox *sandbox, struct error *error)
 {
-    struct jail_command command = {
-        .number = number,
-        .folder = sandbox->view.start_folder,
-        .arguments = arguments,
-        .environment = sandbox->view.environment.items,
-        .request = sandbox->relay.request,
-    };
     auto_fds struct fds streams = {0};
-    if (jail_start(&sandbox->jail, &command, &streams, error) < 0)
+    if (jail_await_streams(&sandbox->jail, &streams, error) < 0)
         return -error->code;
     int status = relay_open(&sandbox->relay, &streams, sandbox->result->output);
     return status < 0 ? fail(error, -status, "cannot connect the command's streams") : 0;
 }
 
-static int execute(struct sandbox *sandbox, char *const *arguments, struct error *error)
+static int execute(struct sandbox *sandbox, struct error *error)
 {
+    char *const *arguments = sandbox->request.arguments;
     struct result *result = sandbox->result;
     struct watch watch = {
         .jail = &sandbox->jail,
         .resources = &sandbox->request.policy->resources,
         .own_tasks = own_tasks(sandbox),
         .scratch_on_disk = sandbox->view.plan.scratch.path != NULL,
+        .storage.baseline = sandbox->storage.own_bytes,
     };
     struct supervision supervision = {
         .jail = &sandbox->jail,
         .relay = &sandbox->relay,
         .watch = &watch,
         .result = result,
-        .command = 1,
+        .command = COMMAND_NUMBER,
         .signals = sandbox->signals,
     };
     result->output[0].limit = result->output[1].limit = watch.resources->output_bytes;
     verdict_note_enforcement(result, &watch);
     watch_start(&watch);
     uint64_t started = now_ms();
-    if (start(sandbox, supervision.command, arguments, error) < 0)
+    if (connect_streams(sandbox, error) < 0)
         return -error->code;
     supervise_command(&supervision);
     result->duration_ms = now_ms() - started;
 
-    watch_take_last_sample(&watch);
+    watch_take_last_sample(&watch, supervision.ending.wait_status != 0);
     jail_end(&sandbox->jail);
     supervise_drain(&supervision);
     watch_finish(&watch);
@@ -177,8 +195,7 @@ static void destroy(struct sandbox *sandbox)
     host_mounts_free(&sandbox->mounts);
 }
 
-void sandbox_run(const struct sandbox_request *request, char *const *arguments,
-                 struct result *result)
+void sandbox_run(const struct sandbox_request *request, struct result *result)
 {
     struct sandbox sandbox = {
         .request = *request,
@@ -192,7 +209,7 @@ void sandbox_run(const struct sandbox_request *request, char *const *arguments,
     relay_plan(&sandbox.relay, request->output);
     int status = create(&sandbox, &error);
     if (status == 0)
-        status = execute(&sandbox, arguments, &error);
+        status = execute(&sandbox, &error);
     relay_close(&sandbox.relay);
     if (status == 0)
         sandbox_collect(&sandbox);

@@ -1,11 +1,13 @@
 /* A sandbox's life: create, execute, collect, destroy. Every front end goes this one way. */
 #pragma once
 
+#include "jail/idmap.h"
 #include "sandbox/storage.h"
 #include "sandbox/supervise.h"
 
 struct sandbox_request {
     const struct policy *policy;
+    char *const *arguments;
     bool insist_on_workdir;         /* share the current folder even if it is a home or /tmp */
     const struct strings *steering; /* the policy and result files, which must not be changed */
     enum output_mode output;
@@ -20,6 +22,7 @@ struct sandbox {
     struct state state;
     struct strings no_overlay;
     struct view view;
+    struct idmap idmap;
     struct storage storage;
     struct jail jail;
     struct relay relay;
@@ -30,8 +33,7 @@ struct sandbox {
  * Runs one command in a fresh sandbox, on this process's streams, and fills in `result`, which
  * comes from result_init. It takes over this process's signals, so the process should be its own.
  */
-void sandbox_run(const struct sandbox_request *request, char *const *arguments,
-                 struct result *result);
+void sandbox_run(const struct sandbox_request *request, struct result *result);
 
 /* Lists and keeps the changes, and tells of what would otherwise vanish. The sandbox has ended. */
 void sandbox_collect(struct sandbox *sandbox);

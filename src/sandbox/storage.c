@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/tree.h"
 #include "jail/idmap.h"
+#include "workspace/disk_usage.h"
 
 #define SCRATCH "sandbox"
 
@@ -96,7 +97,10 @@ static int make_whole_copy(struct storage *storage, const struct view *view, siz
     mount->kind = MOUNT_COPY;
     storage->layers[index].inventory = &storage->inventories[index];
     struct copy_request request = {.to = to, .inventory = &storage->inventories[index]};
-    return copy_layer(storage, view, index, request, error);
+    int status = copy_layer(storage, view, index, request, error);
+    uint64_t bytes = disk_usage(to);
+    storage->own_bytes += bytes == UINT64_MAX ? 0 : bytes;
+    return status;
 }
 
 static int add_stand_ins(struct storage *storage, const struct view *view, size_t index,

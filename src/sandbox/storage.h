@@ -17,6 +17,7 @@ struct storage {
     struct mount *mounts[LAYERS_MAX];
     struct inventory inventories[LAYERS_MAX];
     size_t layer_count;
+    uint64_t own_bytes; /* that the whole copies take, and that do not count as the command's */
 };
 
 /* Completes the view's plan with scratch space, copies and stand-ins. Call storage_free either way.

@@ -36,12 +36,8 @@ void watch_start(struct watch *watch)
     watch->next_sample_ms = now + SAMPLE_EVERY_MS / 4;
     watch->census.proc = watch->jail->proc;
     watch->storage.at_ms = now;
-    if (watch->scratch_on_disk && watch->resources->storage_bytes != UNLIMITED) {
-        uint64_t used = disk_usage(watch->jail->scratch);
-        watch->storage.baseline = used == UINT64_MAX ? 0 : used;
+    if (watch->scratch_on_disk)
         watch->storage.free = free_bytes(watch);
-        watch->storage.walk_ms = now_ms() - now;
-    }
 }
 
 uint64_t watch_due_ms(const struct watch *watch)
@@ -226,10 +222,12 @@ enum limit watch_check(struct watch *watch)
     return limit;
 }
 
-void watch_take_last_sample(struct watch *watch)
+void watch_take_last_sample(struct watch *watch, bool command_failed)
 {
     if (!watch->scratch_on_disk)
         sample_tmpfs(watch);
+    if (!command_failed && watch->samples == 0)
+        return; /* A run this short is not held up for figures that nothing depends on. */
     count_processes(watch);
     /* The command itself has gone, and was there until a moment ago. */
     if (needs_census(watch))

@@ -34,7 +34,7 @@ struct watch {
         uint64_t used;
         uint64_t inodes;
         uint64_t at_ms;
-        uint64_t baseline; /* on disk: what holdfast itself put there */
+        uint64_t baseline; /* on disk: what holdfast itself put there; set by the caller */
         uint64_t free;     /* on disk: the file system's free space at the last walk */
         uint64_t walk_ms;  /* and how long that walk took */
     } storage;
@@ -49,7 +49,7 @@ uint64_t watch_due_ms(const struct watch *watch);
 enum limit watch_check(struct watch *watch);
 
 /* One last look, while the processes that the command left are still there. */
-void watch_take_last_sample(struct watch *watch);
+void watch_take_last_sample(struct watch *watch, bool command_failed);
 
 /* After the sandbox has ended: adds the kernel's counters to `hits`. */
 void watch_finish(struct watch *watch);

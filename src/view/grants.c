@@ -104,7 +104,9 @@ static int add_own_grant(struct view *view, const struct grant *grant)
     const char *rest = path_below(grant->host, mount->inside);
     if (mount_shows_host(mount) && !rest[0])
         return 0; /* The current folder is there, and `workdir` says how it is shared. */
-    if (!mount_shows_host(mount) && mount_add_patch(mount, PATCH_FOLDER, rest, NULL) < 0)
+    if (mount->kind == MOUNT_LINK)
+        return refuse(view->error, "cannot make %s: a link is on the way", grant->host);
+    if (!mount_shows_host(mount) && rest[0] && mount_add_patch(mount, PATCH_FOLDER, rest, NULL) < 0)
         return out_of_memory(view->error);
     if (access(grant->host, F_OK) < 0)
         return 0;
