@@ -1,21 +1,26 @@
-# Each name is a fuzz_NAME.c, with its first inputs in corpus/NAME. To build and run one:
-#
-#   CC=clang meson setup build-fuzz -Dfuzz=true -Db_sanitize=address,undefined -Db_lundef=false \
-#       -Dc_args=-fsanitize=fuzzer-no-link
-#   meson compile -C build-fuzz
-#   build-fuzz/tests/fuzz/fuzz_NAME -max_total_time=60 "$(mktemp -d)" tests/fuzz/corpus/NAME
+# Each name is a fuzz_NAME.c, with its first inputs in corpus/NAME. scripts/fuzz runs them.
 fuzz_targets = [
+    'capture',
+    'cgroup_home',
+    'gitconfig',
+    'mounts',
+    'path',
     'policy_document',
     'policy_flags',
+    'procstat',
+    'text',
 ]
 
+fuzz_programs = []
 foreach name : fuzz_targets
     program = executable(
         'fuzz_' + name,
         'fuzz_' + name + '.c',
-        dependencies: [base, policy],
+        dependencies: sandbox,
         link_args: '-fsanitize=fuzzer',
     )
     corpus = meson.current_source_dir() / 'corpus' / name
     test('corpus_' + name, program, args: ['-runs=0', corpus], suite: 'fuzz')
+    fuzz_programs += program
 endforeach
+alias_target('fuzz-targets', fuzz_programs)

@@ -1,12 +1,10 @@
 /* What the policy targets demand of any policy that was accepted: it shows and loads back. */
 #pragma once
 
-#include <string.h>
+#include "fuzz.h"
 
 #include "policy/load.h"
 #include "policy/show.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static const struct origin fuzz_origin = {"/workspace/[a]", "/home/ada"};
 

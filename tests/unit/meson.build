@@ -1,13 +1,23 @@
 # Each name is a test_NAME.c in this folder.
 unit_tests = [
+    'capture',
+    'cgroup_home',
+    'channel',
+    'filter',
+    'gitconfig',
+    'lease',
+    'mounts',
+    'path',
     'policy_document',
     'policy_load',
     'policy_options',
     'policy_paths',
     'policy_show',
+    'procstat',
     'quantity',
+    'text',
+    'tree',
 ]
-unit_tested = [base, policy]
 
 # src/cli is no library, so a test names the files that it needs from there.
 unit_sources = {
@@ -18,15 +28,23 @@ unit_sources = {
     ),
 }
 
-cmocka = dependency('cmocka', required: false, disabler: true)
+# The program builds without cmocka, but then the tests must not seem to pass.
+cmocka = dependency('cmocka', required: false)
+if not cmocka.found()
+    test('cmocka is missing: install it and reconfigure', find_program('false'), suite: 'unit')
+    subdir_done()
+endif
 
+unit_programs = []
 foreach name : unit_tests
     program = executable(
         'test_' + name,
         'test_' + name + '.c',
         unit_sources.get(name, []),
-        dependencies: [cmocka, unit_tested],
+        dependencies: [cmocka, sandbox],
         build_by_default: false,
     )
-    test(name, program, suite: 'unit')
+    test(name, program, suite: 'unit', timeout: 120)
+    unit_programs += program
 endforeach
+alias_target('unit-tests', unit_programs)

@@ -1,0 +1,25 @@
+/* The input is /proc/self/cgroup. A home that is found lies in its own hierarchy's mount. */
+#include "fuzz.h"
+
+#include "base/path.h"
+#include "jail/cgroup_home.h"
+
+static struct host_mount items[] = {
+    {"/", "/cg/unified", "cgroup2", "rw"},
+    {"/", "/cg/both", "cgroup", "rw,cpu,cpuacct"},
+    {"/docker/ab", "/cg/memory", "cgroup", "rw,memory"},
+};
+static const char *const controllers[COUNT_OF(items)] = {"", "cpu", "memory"};
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    auto_free char *membership = input_text(data, size);
+    const struct host_mounts mounts = {.items = items, .count = COUNT_OF(items)};
+    char path[PATH_MAX];
+    for (size_t i = 0; i < COUNT_OF(items); i++)
+        if (cgroup_home_find(membership, &mounts, controllers[i], path) == 0)
+            assert(path_within(path, items[i].point) && !strchr(path, '\n'));
+    int unmounted = cgroup_home_find(membership, &mounts, "pids", path);
+    assert(unmounted == -ENOENT);
+    return 0;
+}

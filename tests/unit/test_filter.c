@@ -1,0 +1,272 @@
+/* Runs the compiled filters in an interpreter, so no call that they must refuse is ever made. */
+#include "unit.h"
+
+#include <fcntl.h>
+#include <linux/audit.h>
+#include <linux/netlink.h>
+#include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/personality.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/scope.h"
+#include "jail/filter.h"
+
+#ifdef __x86_64__
+#define NATIVE AUDIT_ARCH_X86_64
+#else
+#define NATIVE AUDIT_ARCH_AARCH64
+#endif
+
+#define ALLOWED SECCOMP_RET_ALLOW
+#define TO_INIT SECCOMP_RET_USER_NOTIF
+#define ABSENT (SECCOMP_RET_ERRNO | ENOSYS)
+#define KILLED SECCOMP_RET_KILL_PROCESS
+
+/* The kernel ignores this half of an int argument, so it must not sway the filter. */
+#define HIGH_HALF UINT64_C(0xffffffff00000000)
+
+#define VERDICT(number, ...) verdict((struct seccomp_data){number, NATIVE, 0, {__VA_ARGS__}})
+
+static bool holds(const struct sock_filter *jump, uint32_t value)
+{
+    switch (BPF_OP(jump->code)) {
+    case BPF_JEQ:
+        return value == jump->k;
+    case BPF_JGT:
+        return value > jump->k;
+    case BPF_JGE:
+        return value >= jump->k;
+    default:
+        assert_int_equal(BPF_OP(jump->code), BPF_JSET);
+        return value & jump->k;
+    }
+}
+
+static uint32_t interpret(bool watch_renames, struct seccomp_data call)
+{
+    struct sock_fprog program = filter_program(watch_renames);
+    uint32_t value = 0;
+    for (size_t at = 0;; at++) {
+        assert_true(at < program.len);
+        const struct sock_filter *step = &program.filter[at];
+        switch (step->code) {
+        case BPF_RET | BPF_K:
+            return step->k;
+        case BPF_LD | BPF_W | BPF_ABS:
+            assert_true(step->k <= sizeof call - sizeof value);
+            memcpy(&value, (const char *)&call + step->k, sizeof value);
+            break;
+        case BPF_ALU | BPF_AND | BPF_K:
+            value &= step->k;
+            break;
+        case BPF_JMP | BPF_JA:
+            at += step->k;
+            break;
+        default:
+            assert_int_equal(BPF_CLASS(step->code) | BPF_SRC(step->code), BPF_JMP | BPF_K);
+            at += holds(step, value) ? step->jt : step->jf;
+        }
+    }
+}
+
+/* What both filters say. */
+static uint32_t verdict(struct seccomp_data call)
+{
+    assert_int_equal(interpret(true, call), interpret(false, call));
+    return interpret(false, call);
+}
+
+TEST(everyday_calls_are_allowed)
+{
+    static const int calls[] = {SYS_read,   SYS_write, SYS_mmap,      SYS_futex,
+                                SYS_execve, SYS_wait4, SYS_exit_group};
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        assert_int_equal(VERDICT(calls[i], UINT64_MAX, UINT64_MAX, UINT64_MAX), ALLOWED);
+}
+
+TEST(calls_that_reach_deep_into_the_kernel_go_to_init)
+{
+    static const int calls[] = {
+        SYS_add_key,       SYS_bpf,         SYS_chroot,          SYS_clock_settime,
+        SYS_fanotify_init, SYS_fsopen,      SYS_finit_module,    SYS_init_module,
+        SYS_kexec_load,    SYS_keyctl,      SYS_mount,           SYS_mount_setattr,
+        SYS_move_mount,    SYS_open_tree,   SYS_openat2,         SYS_open_by_handle_at,
+        SYS_pivot_root,    SYS_reboot,      SYS_perf_event_open, SYS_request_key,
+        SYS_setns,         SYS_swapon,      SYS_syslog,          SYS_sched_setaffinity,
+        SYS_umount2,       SYS_userfaultfd,
+    };
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        assert_int_equal(VERDICT(calls[i], 0), TO_INIT);
+}
+
+TEST(calls_with_unreadable_arguments_seem_absent)
+{
+    static const int calls[] = {SYS_clone3, SYS_io_uring_setup, SYS_io_uring_enter,
+                                SYS_io_uring_register};
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        assert_int_equal(VERDICT(calls[i], 0), ABSENT);
+}
+
+TEST(unknown_calls_go_to_init)
+{
+    for (int number = 500; number < 5000; number++)
+        assert_int_equal(VERDICT(number, 0), TO_INIT);
+    assert_int_equal(VERDICT(0x3fffffff, 0), TO_INIT);
+    assert_int_not_equal(VERDICT(-1, 0), ALLOWED);
+}
+
+TEST(other_architectures_are_killed)
+{
+    static const uint32_t others[] = {AUDIT_ARCH_I386, AUDIT_ARCH_ARM, 0};
+    for (int number = 0; number < 600; number++) {
+        for (size_t i = 0; i < COUNT_OF(others); i++)
+            assert_int_equal(verdict((struct seccomp_data){.nr = number, .arch = others[i]}),
+                             KILLED);
+#ifdef __x86_64__
+        assert_int_equal(VERDICT(__X32_SYSCALL_BIT | number, 0), KILLED);
+#endif
+    }
+}
+
+static void check_ioctl(uint32_t request)
+{
+    bool refused = request == TIOCSTI || request == TIOCLINUX || request == TIOCSETD;
+    assert_int_equal(VERDICT(SYS_ioctl, 0, request), refused ? TO_INIT : ALLOWED);
+    assert_int_equal(VERDICT(SYS_ioctl, 0, HIGH_HALF | request), refused ? TO_INIT : ALLOWED);
+}
+
+TEST(only_ioctls_that_type_into_a_terminal_are_held_back)
+{
+    for (uint32_t request = 0; request <= UINT16_MAX; request++)
+        check_ioctl(request);
+    for (int bit = 0; bit < 32; bit++) {
+        check_ioctl(TIOCSTI ^ 1U << bit);
+        assert_int_equal(VERDICT(SYS_ioctl, 0, TIOCSTI | UINT64_C(1) << (32 + bit)), TO_INIT);
+    }
+    uint64_t seed = 1;
+    for (int round = 0; round < 10000; round++)
+        check_ioctl((uint32_t)random_below(&seed, UINT64_C(1) << 32));
+}
+
+TEST(no_namespace_can_be_made)
+{
+    static const uint64_t flags[] = {CLONE_NEWCGROUP, CLONE_NEWIPC,  CLONE_NEWNET, CLONE_NEWNS,
+                                     CLONE_NEWPID,    CLONE_NEWUSER, CLONE_NEWUTS};
+    const uint64_t thread = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD;
+    assert_int_equal(VERDICT(SYS_clone, SIGCHLD), ALLOWED);
+    assert_int_equal(VERDICT(SYS_clone, thread), ALLOWED);
+    assert_int_equal(VERDICT(SYS_unshare, CLONE_FILES | CLONE_FS), ALLOWED);
+    for (size_t i = 0; i < COUNT_OF(flags); i++) {
+        assert_int_equal(VERDICT(SYS_clone, flags[i] | SIGCHLD), TO_INIT);
+        assert_int_equal(VERDICT(SYS_clone, flags[i] | thread | HIGH_HALF), TO_INIT);
+        assert_int_equal(VERDICT(SYS_unshare, flags[i]), TO_INIT);
+        assert_int_equal(VERDICT(SYS_unshare, flags[i] | CLONE_FILES), TO_INIT);
+    }
+    assert_int_equal(VERDICT(SYS_unshare, CLONE_NEWTIME), TO_INIT);
+}
+
+static void check_mode(uint64_t mode, uint32_t expected)
+{
+    assert_int_equal(VERDICT(SYS_fchmod, 0, mode), expected);
+    assert_int_equal(VERDICT(SYS_fchmodat, 0, 0, mode), expected);
+    assert_int_equal(VERDICT(SYS_mknodat, 0, 0, S_IFREG | mode), expected);
+    assert_int_equal(VERDICT(SYS_openat, 0, 0, O_CREAT, mode), expected);
+    assert_int_equal(VERDICT(SYS_openat, 0, 0, O_TMPFILE | O_RDWR, mode), expected);
+    /* Where nothing is created, the mode is whatever was left in the register. */
+    assert_int_equal(VERDICT(SYS_openat, 0, 0, O_DIRECTORY, mode), ALLOWED);
+#ifdef SYS_open
+    assert_int_equal(VERDICT(SYS_chmod, 0, mode), expected);
+    assert_int_equal(VERDICT(SYS_creat, 0, mode), expected);
+    assert_int_equal(VERDICT(SYS_mknod, 0, S_IFREG | mode), expected);
+    assert_int_equal(VERDICT(SYS_open, 0, O_CREAT, mode), expected);
+    assert_int_equal(VERDICT(SYS_open, 0, O_TMPFILE | O_RDWR, mode), expected);
+    assert_int_equal(VERDICT(SYS_open, 0, O_RDWR, mode), ALLOWED);
+#endif
+}
+
+TEST(setuid_and_setgid_modes_go_to_init)
+{
+    for (uint64_t mode = 0; mode <= ALLPERMS; mode++) {
+        check_mode(mode, mode & (S_ISUID | S_ISGID) ? TO_INIT : ALLOWED);
+        check_mode(mode | HIGH_HALF, mode & (S_ISUID | S_ISGID) ? TO_INIT : ALLOWED);
+    }
+    /* fchmodat2 is newer than the oldest headers that holdfast builds with. */
+    assert_int_not_equal(VERDICT(452, 0, 0, S_ISUID), ALLOWED);
+}
+
+static bool is_ordinary_socket(uint64_t family, uint64_t type, uint64_t protocol)
+{
+    if (family == AF_NETLINK)
+        return protocol == NETLINK_ROUTE || protocol == NETLINK_SOCK_DIAG;
+    if (family != AF_INET && family != AF_INET6)
+        return family == AF_UNIX;
+    if (type == SOCK_STREAM)
+        return protocol == 0 || protocol == IPPROTO_TCP;
+    return type == SOCK_DGRAM && (protocol == 0 || protocol == IPPROTO_UDP ||
+                                  protocol == IPPROTO_ICMP || protocol == IPPROTO_ICMPV6);
+}
+
+static void check_socket(uint64_t family, uint64_t type, uint64_t protocol)
+{
+    uint32_t expected = is_ordinary_socket(family, type, protocol) ? ALLOWED : TO_INIT;
+    assert_int_equal(VERDICT(SYS_socket, family, type, protocol), expected);
+    assert_int_equal(VERDICT(SYS_socket, family | HIGH_HALF, type | SOCK_CLOEXEC | SOCK_NONBLOCK,
+                             protocol | HIGH_HALF),
+                     expected);
+}
+
+TEST(only_ordinary_sockets_are_allowed)
+{
+    for (uint64_t family = 0; family < 64; family++) {
+        for (uint64_t type = SOCK_STREAM; type <= SOCK_PACKET; type++)
+            for (uint64_t protocol = 0; protocol <= IPPROTO_MPTCP; protocol++)
+                check_socket(family, type, protocol);
+        assert_int_equal(VERDICT(SYS_socketpair, family, SOCK_STREAM),
+                         family == AF_UNIX ? ALLOWED : TO_INIT);
+    }
+}
+
+TEST(only_harmless_personalities_are_allowed)
+{
+    assert_int_equal(VERDICT(SYS_personality, UINT32_MAX), ALLOWED);
+    assert_int_equal(VERDICT(SYS_personality, ADDR_NO_RANDOMIZE), ALLOWED);
+    assert_int_equal(VERDICT(SYS_personality, READ_IMPLIES_EXEC), TO_INIT);
+    assert_int_equal(VERDICT(SYS_personality, MMAP_PAGE_ZERO | ADDR_NO_RANDOMIZE), TO_INIT);
+}
+
+TEST(the_two_filters_differ_in_renames_alone)
+{
+    for (int number = 0; number < 500; number++) {
+        struct seccomp_data call = {.nr = number, .arch = NATIVE};
+        bool renames = number == SYS_renameat || number == SYS_renameat2;
+#ifdef SYS_rename
+        renames |= number == SYS_rename;
+#endif
+        assert_int_equal(interpret(true, call), renames ? TO_INIT : interpret(false, call));
+        if (renames)
+            assert_int_equal(interpret(false, call), ALLOWED);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(everyday_calls_are_allowed),
+        cmocka_unit_test(calls_that_reach_deep_into_the_kernel_go_to_init),
+        cmocka_unit_test(calls_with_unreadable_arguments_seem_absent),
+        cmocka_unit_test(unknown_calls_go_to_init),
+        cmocka_unit_test(other_architectures_are_killed),
+        cmocka_unit_test(only_ioctls_that_type_into_a_terminal_are_held_back),
+        cmocka_unit_test(no_namespace_can_be_made),
+        cmocka_unit_test(setuid_and_setgid_modes_go_to_init),
+        cmocka_unit_test(only_ordinary_sockets_are_allowed),
+        cmocka_unit_test(only_harmless_personalities_are_allowed),
+        cmocka_unit_test(the_two_filters_differ_in_renames_alone),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

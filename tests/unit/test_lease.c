@@ -1,0 +1,83 @@
+#include "scratch.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "base/lease.h"
+
+TEST(a_folder_lasts_as_long_as_its_lease)
+{
+    int lease = lease_take(scratch, "run-1", 0700);
+    assert_true(lease >= 0);
+    add_file("run-1/work");
+    lease_sweep(scratch, "run-", tree_remove);
+    assert_true(exists("run-1/work"));
+
+    close(lease);
+    lease_sweep(scratch, "run-", tree_remove);
+    assert_false(exists("run-1"));
+}
+
+TEST(a_name_in_use_is_refused)
+{
+    add_folder("run-1");
+    assert_int_equal(lease_take(scratch, "run-1", 0700), -EEXIST);
+    assert_int_equal(lease_take(scratch, "missing/run-1", 0700), -ENOENT);
+}
+
+TEST(a_sweep_takes_only_folders_with_the_prefix)
+{
+    add_folder("run-left");
+    add_folder("other");
+    add_file("run-file");
+    add_link("run-link", "other");
+    lease_sweep(scratch, "run-", tree_remove);
+    assert_false(exists("run-left"));
+    assert_true(exists("other") && exists("run-file") && exists("run-link"));
+}
+
+TEST(a_killed_makers_folder_is_swept)
+{
+    pid_t maker = fork();
+    assert_true(maker >= 0);
+    if (maker == 0) {
+        lease_take(scratch, "run-1", 0700);
+        raise(SIGKILL);
+    }
+    assert_int_equal(waitpid(maker, NULL, 0), maker);
+    assert_true(exists("run-1"));
+    lease_sweep(scratch, "run-", tree_remove);
+    assert_false(exists("run-1"));
+}
+
+TEST(a_lease_holds_against_a_sweep_at_the_same_time)
+{
+    pid_t sweeper = fork();
+    assert_true(sweeper >= 0);
+    if (sweeper == 0)
+        for (alarm(20);;)
+            lease_sweep(scratch, "run-", tree_remove);
+
+    int lost = 0;
+    for (int i = 0; i < 1000; i++) {
+        char name[PATH_MAX];
+        path_format(name, "run-%d", i);
+        auto_close int lease = lease_take(scratch, name, 0700);
+        lost += lease < 0 || create_file(lease, "work", "", 0600) < 0 || !exists(name);
+    }
+    kill(sweeper, SIGKILL);
+    assert_int_equal(waitpid(sweeper, NULL, 0), sweeper);
+    assert_int_equal(lost, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(a_folder_lasts_as_long_as_its_lease),
+        SCRATCH_TEST(a_name_in_use_is_refused),
+        SCRATCH_TEST(a_sweep_takes_only_folders_with_the_prefix),
+        SCRATCH_TEST(a_killed_makers_folder_is_swept),
+        SCRATCH_TEST(a_lease_holds_against_a_sweep_at_the_same_time),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
