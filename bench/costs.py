@@ -1,0 +1,251 @@
+"""Measures what holdfast costs, as root and as an ordinary user, each figure beside its peer.
+
+Commands that are compared take turns in shuffled order, and their medians are shown.
+A missed target is marked, but only a command that fails makes this program fail.
+"""
+
+import argparse
+import json
+import os
+import platform
+import random
+import re
+import shutil
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness import Site, available_users, open_site
+
+PROJECT_FILES = 100_000
+C_FILES = 60
+DEFAULT_CORES = 2  # what a sandbox gets, so the build outside takes no more
+
+# What src/view/system.c and src/view/own.c put in a sandbox.
+SYSTEM_FOLDERS = ["/bin", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/sbin", "/usr"]
+SYSTEM_DATA = [
+    "/sys/devices/system/cpu",
+    "/sys/kernel/mm/transparent_hugepage",
+    "/var/cache/fontconfig",
+    "/var/lib/alternatives",
+    "/var/lib/ca-certificates",
+    "/var/lib/ghc",
+    "/var/lib/texmf",
+]
+PRIVATE_FOLDERS = ["/dev/shm", "/tmp", "/var/tmp", "/output", "/workspace"]
+OWN_FILES = ["group", "hostname", "hosts", "nsswitch.conf", "passwd", "resolv.conf"]
+
+
+@dataclass(frozen=True)
+class Case:
+    folder: Path
+    command: list[str]
+    tidy: Callable[[], None] = lambda: None
+
+
+def time_once(site: Site, case: Case) -> float:
+    """Milliseconds from spawn to exit. The subprocess module would add its own work to them."""
+    os.chdir(case.folder)
+    program = shutil.which(case.command[0]) or case.command[0]
+    environment = site.environment
+    streams = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1)]
+    start = time.perf_counter()
+    pid = os.posix_spawn(program, case.command, environment, file_actions=streams)
+    _, status = os.waitpid(pid, 0)
+    elapsed = time.perf_counter() - start
+    if status != 0:
+        raise SystemExit(f"failed: {' '.join(case.command)}")
+    case.tidy()
+    return elapsed * 1000
+
+
+def medians(site: Site, cases: list[Case], rounds: int) -> list[float]:
+    """Shuffles each round, since the kernel clears up after one sandbox during the next."""
+    samples: list[list[float]] = [[] for _ in cases]
+    with site.user.acting():
+        for _ in range(1 + rounds):
+            for index in random.sample(range(len(cases)), len(cases)):
+                samples[index].append(time_once(site, cases[index]))
+    return [statistics.median(times[1:]) for times in samples]  # the first warms the caches
+
+
+def judge(value: float, target: float) -> str:
+    return f"target {target:.2f}: {'met' if value <= target else 'MISSED'}"
+
+
+def show_ratio(label: str, ours: float, peer: float, target: float | None = None) -> None:
+    verdict = f"  {judge(ours / peer, target)}" if target else ""
+    print(f"  {label:<44}{ours:9.2f} ms /{peer:9.2f} ms = {ours / peer:.2f}{verdict}")
+
+
+def bwrap_showing(paths: list[str]) -> list[str]:
+    command = ["bwrap", "--unshare-all", "--proc", "/proc", "--dev", "/dev"]
+    for path in filter(os.path.exists, paths):
+        is_link = os.path.islink(path)
+        command += ["--symlink", os.readlink(path), path] if is_link else ["--ro-bind", path, path]
+    return command
+
+
+def bwrap_like(site: Site, project: Path) -> list[str]:
+    """The sandbox's folders and devices, but no overlay, limit, Landlock or filter."""
+    command = bwrap_showing(SYSTEM_FOLDERS + SYSTEM_DATA)
+    for path in [*PRIVATE_FOLDERS, site.environment["HOME"]]:
+        command += ["--tmpfs", path]
+    for path in (f"/etc/{name}" for name in OWN_FILES):
+        if os.path.isfile(path) and not os.path.islink(path):
+            command += ["--ro-bind", path, path]
+    return [*command, "--dir", "/input", "--bind", str(project), str(project)]
+
+
+def measure_start_up(site: Site, options: argparse.Namespace) -> None:
+    project = site.folder("empty")
+    least = bwrap_showing(["/usr", "/bin", "/lib", "/lib64"])
+    launchers: list[list[str]] = [site.sandboxed("--"), bwrap_like(site, project), least, []]
+    cases = [Case(project, [*launcher, "true"]) for launcher in launchers]
+    ours, like, minimal, bare = medians(site, cases, options.starts)
+    show_ratio("start-up / bwrap with a like root", ours, like, target=1.0)
+    show_ratio("start-up / bwrap with /usr, /proc and /dev", ours, minimal)
+    show_ratio("start-up / no sandbox", ours, bare)
+
+
+def make_project(site: Site, name: str, place: Callable[[int], str]) -> Path:
+    project = site.folder(name)
+    with site.user.acting():
+        for number in range(PROJECT_FILES):
+            folder = project / place(number)
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / f"file{number}.txt").touch()
+    return project
+
+
+def measure_large_projects(site: Site, options: argparse.Namespace) -> None:
+    projects = [
+        site.folder("empty"),
+        make_project(site, "nested", lambda number: f"{number // 2000}/{number // 50 % 40}"),
+        make_project(site, "flat", lambda _: "."),
+    ]
+    os.sync()  # or the disk would be busy with them during the timing
+    cases = [Case(project, site.sandboxed("--", "true")) for project in projects]
+    empty, nested, flat = medians(site, cases, options.starts)
+    # The state folder remembers the listing of a very large folder, so a first start is slower.
+    (first,) = medians(site, [replace(cases[-1], tidy=site.clear_state)], rounds=9)
+    show_ratio(f"{PROJECT_FILES:,} files, nested / empty project", nested, empty)
+    show_ratio(f"{PROJECT_FILES:,} files, flat / empty project", flat, empty)
+    show_ratio("the same, first start / empty project", first, empty)
+
+
+def write_c_project(project: Path) -> None:
+    headers = "".join(f"#include <{name}.h>\n" for name in ("math", "stdio", "stdlib", "string"))
+    for file in range(C_FILES):
+        functions = (
+            f"long f{file}_{n}(const char *text) {{ long sum = {n};"
+            f" for (size_t i = 0; i < strlen(text); i++) sum = sum * {file + 3} + text[i] % 7;"
+            ' printf("%ld", sum); return labs(sum); }\n'
+            for n in range(30)
+        )
+        (project / f"part{file}.c").write_text(headers + "".join(functions))
+    (project / "main.c").write_text("int main(void) { return 0; }\n")
+    (project / "Makefile").write_text(
+        "CFLAGS = -O2 -g\nprogram: $(patsubst %.c,%.o,$(wildcard *.c))\n\t$(CC) -o $@ $^\n"
+    )
+
+
+def measure_build(site: Site, options: argparse.Namespace) -> None:
+    project = site.folder("build")
+    with site.user.acting():
+        write_c_project(project)
+
+    def remove_products() -> None:
+        for path in [project / "program", *project.glob("*.o")]:
+            path.unlink()
+
+    make = ["make", f"-j{DEFAULT_CORES}"]
+    cases = [
+        Case(project, site.sandboxed("--quiet", "--", *make), site.clear_state),
+        Case(project, make, remove_products),
+    ]
+    inside, outside = medians(site, cases, options.builds)
+    show_ratio(f"build of {C_FILES} C files, inside / outside", inside, outside, target=1.05)
+
+
+def process_tree(pid: int) -> Iterator[Path]:
+    process = Path(f"/proc/{pid}")
+    yield process
+    for child in (process / f"task/{pid}/children").read_text().split():
+        yield from process_tree(int(child))
+
+
+def pss_mib(process: Path) -> float:
+    lines = (process / "smaps_rollup").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("Pss:")) / 1024
+
+
+def start(site: Site, *arguments: str) -> "subprocess.Popen[bytes]":
+    with site.user.acting():
+        return subprocess.Popen(
+            site.sandboxed(*arguments),
+            cwd=site.folder("empty"),
+            env=site.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+        )
+
+
+def measure_memory(site: Site, _: argparse.Namespace) -> None:
+    label = "PSS of holdfast's own processes"
+    with start(site, "--", "sleep", "2") as run:
+        time.sleep(1)
+        tree = list(process_tree(run.pid))
+        own = [process for process in tree if (process / "comm").read_text() != "sleep\n"]
+        if len(own) != len(tree) - 1:
+            raise SystemExit("sleep is not running in the sandbox")
+        try:
+            total = sum(map(pss_mib, own))
+        except PermissionError:
+            print(f"  {label:<44}only root may read it")
+            return
+    print(f"  {label:<44}{total:9.2f} MiB in {len(own)} processes    {judge(total, 2)}")
+
+
+def describe_enforcement(site: Site) -> str:
+    result = json.loads(start(site, "--json", "--", "true").communicate()[0])
+    if result["status"] != "completed":
+        raise SystemExit(result["message"])
+    return " ".join(f"{limit}={means}" for limit, means in result["enforced"].items())
+
+
+def describe_machine() -> str:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    cpu = model[1] if model else platform.machine()
+    bwrap = subprocess.check_output(["bwrap", "--version"], text=True).strip()
+    cores, load = len(os.sched_getaffinity(0)), os.getloadavg()[0]
+    return f"Linux {platform.release()}, {cores} cores of {cpu}, load {load:.1f}, {bwrap}"
+
+
+MEASURES = {
+    "start-up": measure_start_up,
+    "projects": measure_large_projects,
+    "build": measure_build,
+    "memory": measure_memory,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    parser.add_argument("--only", action="append", choices=MEASURES, help="repeatable")
+    parser.add_argument("--starts", type=int, default=300, help="samples of each start-up")
+    parser.add_argument("--builds", type=int, default=9, help="samples of each build")
+    options = parser.parse_args()
+    print(describe_machine())
+    for user in available_users():
+        with open_site(user) as site:
+            print(f"\n{user.name}\n  enforced: {describe_enforcement(site)}")
+            for name in options.only or MEASURES:
+                MEASURES[name](site, options)
+
+
+if __name__ == "__main__":
+    main()
