@@ -55,8 +55,8 @@ int channel_receive(int channel, void *message, size_t size, struct fds *fds)
     do
         length = recvmsg(channel, &header, MSG_CMSG_CLOEXEC);
     while (length < 0 && (errno == EINTR || errno == ECONNRESET));
-    if (length <= 0)
-        return length < 0 ? negative_errno() : -EPIPE;
+    if (length < 0)
+        return negative_errno();
 
     const struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
     if (rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
@@ -66,7 +66,7 @@ int channel_receive(int channel, void *message, size_t size, struct fds *fds)
     if ((size_t)length == size && !(header.msg_flags & (MSG_TRUNC | MSG_CTRUNC)))
         return 0;
     fds_close(fds);
-    return -EPROTO;
+    return length == 0 ? -EPIPE : -EPROTO;
 }
 
 void channel_discard(struct fds *fds)

@@ -56,6 +56,8 @@ static const char *read_escape(const char *at, struct word *value)
         word_add(value, '\n');
     else if (*at == 't')
         word_add(value, '\t');
+    else if (*at == 'b')
+        word_add(value, '\b');
     else if (*at != '\n')
         word_add(value, *at);
     return at;
@@ -73,7 +75,7 @@ static const char *read_value(const char *at, struct word *value)
             quoted = !quoted;
         else if (*at == '\\' && at[1])
             at = read_escape(at, value);
-        else
+        else if (!blank || value->length > 0)
             word_add(value, *at);
         if (!blank)
             without_blanks = value->length;
@@ -95,7 +97,7 @@ void gitconfig_parse(const char *text, git_setting_visitor *visit, void *context
         struct word key;
         struct word value = {0};
         at = read_name(at, &key);
-        if (*at == '=') {
+        if (*at == '=' && key.length > 0) {
             at = read_value(at + 1, &value);
             if (!value.too_long && !subsection.too_long)
                 visit(&(struct git_setting){section.text, subsection.text, key.text, value.text},
