@@ -46,7 +46,13 @@ static pid_t start_init(struct jail *jail, const struct jail_config *config, str
     jail->channel = ends[0];
     auto_close int inner_end = ends[1];
     jail->has_landlock = landlock_usable();
-    pid_t pid = clone_init(cgroup_make_v2(&jail->cgroup, config->id, config->mounts), &jail->init);
+    int cgroup = cgroup_make_v2(&jail->cgroup, config->id, config->mounts);
+    pid_t pid = clone_init(cgroup, &jail->init);
+    /* clone3 may be hidden, and a child of a threaded cgroup takes no process. */
+    if (cgroup >= 0 && (pid == -ENOSYS || pid == -EOPNOTSUPP)) {
+        cgroup_remove(&jail->cgroup);
+        pid = clone_init(-1, &jail->init);
+    }
     if (pid == -EPERM || pid == -ENOSPC || pid == -EINVAL)
         return fail(error, -pid,
                     "this machine refuses user namespaces (see the sysctls "
