@@ -172,8 +172,10 @@ def measure_build(site: Site, options: argparse.Namespace) -> None:
 
 
 def process_tree(pid: int) -> Iterator[Path]:
+    """Leaves out zombies, which hold no memory."""
     process = Path(f"/proc/{pid}")
-    yield process
+    if "\nState:\tZ" not in (process / "status").read_text():
+        yield process
     for child in (process / f"task/{pid}/children").read_text().split():
         yield from process_tree(int(child))
 
