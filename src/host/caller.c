@@ -107,6 +107,7 @@ static void look_up_account(struct caller *caller)
         set_field(caller->account_home, sizeof caller->account_home, "/root");
         return;
     }
+    const char *named = getenv("USER");
     char *fields[FIELD_COUNT];
     auto_buffer struct buffer users = {0};
     auto_buffer struct buffer groups = {0};
@@ -115,8 +116,8 @@ static void look_up_account(struct caller *caller)
         set_field(caller->shell, sizeof caller->shell, fields[FIELD_SHELL]);
         if (fields[FIELD_HOME] && fields[FIELD_HOME][0] == '/')
             path_clean(caller->account_home, "/", fields[FIELD_HOME]);
-    } else if (getenv("USER") && strcmp(getenv("USER"), "root") != 0) {
-        set_field(caller->user_name, sizeof caller->user_name, getenv("USER")); /* as from LDAP */
+    } else if (named && strcmp(named, "root") != 0) {
+        set_field(caller->user_name, sizeof caller->user_name, named); /* as from LDAP */
     }
     if (find_entry("/etc/group", caller->own.gid, &groups, fields))
         set_field(caller->group_name, sizeof caller->group_name, fields[FIELD_NAME]);

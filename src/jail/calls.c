@@ -100,11 +100,41 @@ static int narrow_affinity(const struct calls *calls, const struct notification 
     return or_errno(sched_setaffinity(target, sizeof wanted, &wanted));
 }
 
+/* The calls that take ids: `kinds` has a "u" or "g" for each argument that is one. */
+static const struct {
+    int number;
+    const char *kinds;
+} id_calls[] = {
+#ifdef SYS_chown
+    {SYS_chown, "-ug"},     {SYS_lchown, "-ug"},
+#endif
+    {SYS_fchown, "-ug"},    {SYS_fchownat, "--ug"}, {SYS_setgid, "g"},    {SYS_setregid, "gg"},
+    {SYS_setresgid, "ggg"}, {SYS_setresuid, "uuu"}, {SYS_setreuid, "uu"}, {SYS_setuid, "u"},
+};
+
 enum verdict {
     REFUSE,
+    NOT_PERMITTED,
     PROCEED,
     DELEGATE
 };
+
+/* The kernel calls an unmapped id invalid. Programs expect, and pass over, "not permitted". */
+static enum verdict judge_ids(const struct seccomp_data *data)
+{
+    for (size_t i = 0; i < COUNT_OF(id_calls); i++) {
+        if (id_calls[i].number != data->nr)
+            continue;
+        for (size_t at = 0; id_calls[i].kinds[at]; at++) {
+            char kind = id_calls[i].kinds[at];
+            uint32_t id = (uint32_t)data->args[at];
+            if (kind != '-' && id != UINT32_MAX && id != (kind == 'u' ? getuid() : getgid()))
+                return NOT_PERMITTED;
+        }
+        return PROCEED;
+    }
+    return REFUSE;
+}
 
 static enum verdict judge(const struct calls *calls, const struct notification *call, job **task)
 {
@@ -136,7 +166,7 @@ static enum verdict judge(const struct calls *calls, const struct notification *
         *task = narrow_affinity;
         return calls->limits.narrow_cores ? DELEGATE : PROCEED;
     default:
-        return REFUSE;
+        return judge_ids(&call->request.data);
     }
 }
 
@@ -152,6 +182,8 @@ void calls_answer_next(struct calls *calls)
         notification_proceed(&call);
     else if (verdict == DELEGATE)
         delegate(calls, &call, task);
+    else if (verdict == NOT_PERMITTED)
+        notification_answer(&call, -EPERM);
     else
         refuse_call(calls, &call);
 }

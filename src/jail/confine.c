@@ -96,7 +96,7 @@ static int enter_root(struct confinement *self, struct error *error)
     return status;
 }
 
-static int lower_limit(int resource, rlim_t soft, rlim_t hard)
+static int lower_limit(unsigned resource, rlim_t soft, rlim_t hard)
 {
     struct rlimit limit;
     if (getrlimit(resource, &limit) < 0)

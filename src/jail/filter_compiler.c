@@ -23,9 +23,9 @@
 /* Allowed whatever their arguments. A name that this architecture lacks is passed over. */
 static const char *const plain_calls[] = {
     /* Descriptors and files. Mounts and Landlock decide what they reach. */
-    "access chdir chown close close_range copy_file_range dup dup2 dup3 faccessat faccessat2 "
-    "fadvise64 fallocate fchdir fchown fchownat fcntl fdatasync flock fstat fstatfs fsync "
-    "ftruncate futimesat getcwd getdents getdents64 lchown link linkat lseek lstat mkdir mkdirat "
+    "access chdir close close_range copy_file_range dup dup2 dup3 faccessat faccessat2 "
+    "fadvise64 fallocate fchdir fcntl fdatasync flock fstat fstatfs fsync "
+    "ftruncate futimesat getcwd getdents getdents64 link linkat lseek lstat mkdir mkdirat "
     "name_to_handle_at newfstatat pipe pipe2 pread64 preadv preadv2 pwrite64 pwritev pwritev2 read "
     "readahead readlink readlinkat readv rmdir sendfile splice stat statfs statx symlink symlinkat "
     "sync sync_file_range syncfs tee truncate umask unlink unlinkat utime utimensat utimes "
@@ -40,12 +40,12 @@ static const char *const plain_calls[] = {
     "brk get_mempolicy madvise mbind membarrier memfd_create mincore mlock mlock2 mlockall mmap "
     "mprotect mremap msync munlock munlockall munmap pkey_alloc pkey_free pkey_mprotect "
     "set_mempolicy",
-    /* Processes. Without capabilities, the set*id calls can only keep the ids as they are. */
+    /* Processes. */
     "arch_prctl capget capset execve execveat exit exit_group fork get_robust_list getegid geteuid "
     "getgid getgroups getpgid getpgrp getpid getppid getresgid getresuid getrlimit getrusage "
     "getsid gettid getuid pidfd_open prctl prlimit64 rseq set_robust_list set_tid_address setfsgid "
-    "setfsuid setgid setgroups setpgid setregid setresgid setresuid setreuid setrlimit setsid "
-    "setuid vfork wait4 waitid",
+    "setfsuid setgroups setpgid setrlimit setsid "
+    "vfork wait4 waitid",
     "getcpu getpriority ioprio_get ioprio_set sched_get_priority_max sched_get_priority_min "
     "sched_getaffinity sched_getattr sched_getparam sched_getscheduler sched_rr_get_interval "
     "sched_setattr sched_setparam sched_setscheduler sched_yield setpriority",
@@ -136,8 +136,13 @@ static void allow_sockets(scmp_filter_ctx filter)
         unsigned type;
         unsigned protocol;
     } internet[] = {
-        {SOCK_STREAM, 0},          {SOCK_STREAM, IPPROTO_TCP}, {SOCK_DGRAM, 0},
-        {SOCK_DGRAM, IPPROTO_UDP}, {SOCK_DGRAM, IPPROTO_ICMP}, {SOCK_DGRAM, IPPROTO_ICMPV6},
+        {SOCK_STREAM, 0},
+        {SOCK_STREAM, IPPROTO_TCP},
+        {SOCK_DGRAM, 0},
+        {SOCK_DGRAM, IPPROTO_UDP},
+        {SOCK_DGRAM, IPPROTO_ICMP},
+        {SOCK_DGRAM, IPPROTO_ICMPV6},
+        {SOCK_DGRAM, IPPROTO_UDPLITE},
     };
     for (size_t i = 0; i < COUNT_OF(internet); i++) {
         struct scmp_arg_cmp type = MASKED(1, SOCKET_TYPE_BITS, internet[i].type);

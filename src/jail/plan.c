@@ -90,7 +90,7 @@ bool plan_has(const struct plan *plan, enum mount_kind kind)
     return false;
 }
 
-int mount_add_patch(struct mount *mount, int kind, const char *path, const char *text)
+int mount_add_patch(struct mount *mount, enum patch_kind kind, const char *path, const char *text)
 {
     struct patch *patches = array_grow(mount->patches, mount->patch_count, sizeof *patches);
     if (!patches)

@@ -27,14 +27,16 @@ enum mount_kind {
     MOUNT_COPY,   /* the scratch folder `text` already holds a copy */
 };
 
+enum patch_kind {
+    PATCH_FOLDER,
+    PATCH_FILE,
+    PATCH_LINK,
+    PATCH_WHITEOUT
+};
+
 /* Something that holdfast puts into a mount without touching the host. */
 struct patch {
-    enum {
-        PATCH_FOLDER,
-        PATCH_FILE,
-        PATCH_LINK,
-        PATCH_WHITEOUT
-    } kind;
+    enum patch_kind kind;
     char *path; /* below the mount */
     char *text; /* a file's content or a link's target */
 };
@@ -92,7 +94,7 @@ struct mount *plan_find(const struct plan *plan, const char *inside);
 
 bool plan_has(const struct plan *plan, enum mount_kind kind);
 
-int mount_add_patch(struct mount *mount, int kind, const char *path, const char *text);
+int mount_add_patch(struct mount *mount, enum patch_kind kind, const char *path, const char *text);
 
 /* Notes what is at `path`, which must hold no link. Returns 0 or a negative errno. */
 int source_set(struct source *source, const char *path);

@@ -43,9 +43,11 @@ static int check_enforceable(const struct sandbox *sandbox, struct error *error)
     if (millicores == UNLIMITED || millicores % 1000 == 0 ||
         sandbox->jail.cgroup.of[CONTROLLER_CPU])
         return 0;
-    return refuse(error, "a fraction of a core needs a cpu cgroup, and you have none here. Give "
-                         "--cpus a whole number, or start holdfast with "
-                         "`systemd-run --user --scope -p Delegate=yes`");
+    return refuse(error,
+                  "a fraction of a core needs a cgroup with the cpu controller, and you have none "
+                  "here. Give --cpus a whole number, or start holdfast where cpu is delegated, as "
+                  "with `systemd-run %s--scope -p Delegate=yes`",
+                  sandbox->caller.is_root ? "" : "--user ");
 }
 
 static int send_command(struct sandbox *sandbox, struct error *error)

@@ -36,7 +36,7 @@ static int look_in(const struct mount *mount, const char *rest)
     return fstat(fd, &info) < 0 ? negative_errno() : (int)(info.st_mode & S_IFMT);
 }
 
-static int patch(struct view *view, struct mount *above, int kind, const char *rest,
+static int patch(struct view *view, struct mount *above, enum patch_kind kind, const char *rest,
                  const char *text)
 {
     return mount_add_patch(above, kind, rest, text) < 0 ? out_of_memory(view->error) : 0;
