@@ -207,8 +207,9 @@ static bool is_ordinary_socket(uint64_t family, uint64_t type, uint64_t protocol
         return family == AF_UNIX;
     if (type == SOCK_STREAM)
         return protocol == 0 || protocol == IPPROTO_TCP;
-    return type == SOCK_DGRAM && (protocol == 0 || protocol == IPPROTO_UDP ||
-                                  protocol == IPPROTO_ICMP || protocol == IPPROTO_ICMPV6);
+    return type == SOCK_DGRAM &&
+           (protocol == 0 || protocol == IPPROTO_UDP || protocol == IPPROTO_UDPLITE ||
+            protocol == IPPROTO_ICMP || protocol == IPPROTO_ICMPV6);
 }
 
 static void check_socket(uint64_t family, uint64_t type, uint64_t protocol)
