@@ -1,0 +1,101 @@
+"""
+End-to-end tests: the built program, called as people call it.
+
+    /usr/bin/python3 -m pytest tests/e2e
+
+$HOLDFAST names the program, build/holdfast by default. Under root, the tests run in mount and
+network namespaces of their own, each once as root and once as an ordinary user. Under any other
+account they run as that account, and those that need root are skipped.
+"""
+
+import itertools
+import os
+import shutil
+import signal
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness", "terminal", "trees")
+
+import machine  # noqa: E402
+from harness import Caller  # noqa: E402
+
+MARKERS = {
+    "root_only": "the caller is root",
+    "user_only": "the caller is an ordinary user",
+    "needs_root": "setting the test up takes root, whoever the caller is",
+    "on_disk": "the home and the project must not be on a tmpfs",
+}
+NUMBERS = itertools.count()
+
+
+def pytest_configure(config):
+    for name, meaning in MARKERS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+
+
+def pytest_generate_tests(metafunc):
+    if "caller" not in metafunc.fixturenames:
+        return
+    marked = metafunc.definition.get_closest_marker
+    if marked("root_only"):
+        accounts = ["root"]
+    elif marked("user_only") or not machine.IS_ROOT:
+        accounts = ["user"]
+    else:
+        accounts = ["root", "user"]
+    metafunc.parametrize("caller", accounts, indirect=True)
+
+
+def pytest_runtest_setup(item):
+    for name in ("root_only", "needs_root"):
+        if item.get_closest_marker(name) and not machine.IS_ROOT:
+            pytest.skip(f"needs root: {MARKERS[name]}")
+
+
+@pytest.fixture(scope="session")
+def scratch():
+    """A folder on disk that every account can enter, with the program in it."""
+    built = Path(os.environ.get("HOLDFAST") or Path(__file__).parents[2] / "build/holdfast")
+    if not built.is_file():
+        pytest.exit(f"{built} does not exist. Run scripts/build, or set HOLDFAST.", 2)
+    # Processes that the tests start must not inherit what nohup or a shell's & has turned off.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+    os.umask(0o022)
+    folder = Path(tempfile.mkdtemp(prefix="hf-", dir="/var/tmp")).resolve()
+    try:
+        folder.chmod(0o755)
+        shutil.copyfile(built, folder / "holdfast")
+        (folder / "holdfast").chmod(0o755)
+        if machine.IS_ROOT:
+            machine.isolate()
+        yield folder
+    finally:
+        machine.remove_tree(folder)
+
+
+@pytest.fixture(scope="session")
+def homes(scratch):
+    """
+    Where callers live. Root can have a tmpfs, which makes the suite far quicker, and can have it
+    outside /var/tmp, as real homes are. Old kernels lack what a project needs of a tmpfs.
+    """
+    if not machine.IS_ROOT or not machine.tmpfs_has_user_attributes():
+        return scratch
+    for place in map(Path, ("/media", "/srv", "/mnt")):
+        if place.is_dir() and not place.is_symlink() and not any(place.iterdir()):
+            machine.mount("-t", "tmpfs", "-o", "mode=755,size=1G", "tmpfs", place)
+            return place
+    return scratch
+
+
+@pytest.fixture
+def caller(request, scratch, homes):
+    parent = scratch if request.node.get_closest_marker("on_disk") else homes
+    caller = Caller(scratch / "holdfast", parent / f"t{next(NUMBERS)}", request.param == "root")
+    yield caller
+    caller.close()
