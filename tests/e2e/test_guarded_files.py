@@ -13,7 +13,8 @@ def tamper(name):
     """Every ordinary way to get other content to this path."""
     return f"""
         name={name}
-        echo forged >> $name; chmod 777 $name; ln $name /tmp/link; ln $name link && echo forged > link
+        echo forged >> $name; chmod 777 $name
+        ln $name /tmp/link; ln $name link && echo forged > link
         echo forged > new && mv new $name; rm -f new $name
         for path in $name $(dirname $name) $(dirname $(dirname $name)); do mv $path $path.old; done
         mkdir -p $(dirname $name); echo forged > $name; rm -f link; true

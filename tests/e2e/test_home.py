@@ -138,7 +138,8 @@ def test_the_state_folder_is_neither_seen_nor_changed(caller, flags):
     caller.ok(f"echo {CANARY} > made")
     before = snapshot(caller.state / "changes")
     script = """
-        cd ~/.local 2> /dev/null || cd /mnt/.local; cd /mnt/.local 2> /dev/null; ls state && echo reached
+        cd /mnt/.local || cd ~/.local
+        ls state && echo reached
         grep -r canary state; touch state/holdfast/changes/planted
         mv state/holdfast state/moved; mv state moved; rm -rf state moved
     """

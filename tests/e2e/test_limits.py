@@ -175,7 +175,8 @@ class TestProcesses:
         code = """
             import threading, time
             try:
-                for _ in range(50): threading.Thread(target=time.sleep, args=[30], daemon=True).start()
+                for _ in range(50):
+                    threading.Thread(target=time.sleep, args=[30], daemon=True).start()
             finally:
                 time.sleep(0.3)
         """
