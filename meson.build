@@ -43,7 +43,7 @@ add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 # Loading shared libraries is a tenth of a sandbox's start-up, so the program has its own copies
 # wherever the system offers them.
 static_option = get_option('static').disable_auto_if(get_option('b_sanitize') != 'none')
-static_libraries = ['c', 'jansson', 'yaml']
+static_libraries = ['c', 'jansson', 'md', 'yaml', 'z']
 link_statically = static_option.allowed() and not get_option('fuzz')
 foreach name : static_libraries
     archive = run_command(cc.cmd_array(), '-print-file-name=lib@0@.a'.format(name), check: false)
@@ -55,6 +55,8 @@ endforeach
 
 jansson = dependency('jansson', version: '>= 2.13', static: link_statically)
 libyaml = dependency('yaml-0.1', static: link_statically)
+libmd = dependency('libmd', static: link_statically)
+zlib = dependency('zlib', static: link_statically)
 source_root = include_directories('src')
 
 # Each folder may use only those above it.
@@ -63,6 +65,8 @@ subdir('src/policy')
 subdir('src/host')
 subdir('src/jail')
 subdir('src/workspace')
+subdir('src/audit')
+subdir('src/review')
 subdir('src/view')
 subdir('src/sandbox')
 subdir('src/cli')

@@ -31,7 +31,19 @@ static inline int ms_until(uint64_t deadline_ms)
     return deadline_ms <= now ? 0 : (int)smaller(deadline_ms - now, INT_MAX);
 }
 
+enum {
+    NS_PER_SECOND = 1000000000
+};
+
+/* A file's time can be set to anything, so this wraps around instead of overflowing. */
 static inline int64_t nanoseconds(struct timespec time)
 {
-    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+    return (int64_t)((uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec);
+}
+
+static inline int64_t wall_clock_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return nanoseconds(now);
 }

@@ -5,8 +5,15 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+
+#include "base/clock.h"
+
+enum {
+    LOCK_PATIENCE_MS = 10000
+};
 
 int write_all(int fd, const void *bytes, size_t length)
 {
@@ -151,4 +158,38 @@ int copy_content(int from, off_t size, int to)
         start += length;
     }
     return status < 0 ? status : or_errno(ftruncate(to, size));
+}
+
+int lock_patiently(int fd, int operation)
+{
+    uint64_t deadline = now_ms() + LOCK_PATIENCE_MS;
+    for (unsigned pause_us = 50; flock(fd, operation | LOCK_NB) < 0;) {
+        if (errno != EWOULDBLOCK)
+            return negative_errno();
+        if (now_ms() > deadline)
+            return -ETIMEDOUT;
+        usleep(pause_us);
+        pause_us += pause_us < 4000 ? pause_us : 0;
+    }
+    return 0;
+}
+
+bool same_bytes(int left, off_t left_start, int right, off_t right_start, off_t length)
+{
+    char a[16384];
+    char b[sizeof a];
+    for (off_t done = 0; done < length;) {
+        ssize_t got =
+            pread(left, a, smaller((uint64_t)(length - done), sizeof a), left_start + done);
+        if (got <= 0)
+            return false;
+        if (right < 0)
+            memset(b, 0, (size_t)got);
+        else if (pread(right, b, (size_t)got, right_start + done) != got)
+            return false;
+        if (memcmp(a, b, (size_t)got) != 0)
+            return false;
+        done += got;
+    }
+    return true;
 }

@@ -37,3 +37,9 @@ int copy_range(int from, off_t start, off_t length, int to);
 
 /* Copies a file's content into an empty file, keeping its holes. */
 int copy_content(int from, off_t size, int to);
+
+/* flock, giving up with -ETIMEDOUT after a few seconds. */
+int lock_patiently(int fd, int operation);
+
+/* Compares two ranges. A `right` of -1 stands for zeros. What cannot be read is not the same. */
+bool same_bytes(int left, off_t left_start, int right, off_t right_start, off_t length);

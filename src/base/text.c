@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 size_t utf8_decode(const char *bytes, size_t length, uint32_t *code_point)
 {
@@ -43,23 +44,28 @@ void text_append_valid(struct buffer *out, const char *bytes, size_t length)
     buffer_append(out, bytes + run, length - run);
 }
 
-static bool is_direction_mark(uint32_t c)
+bool can_drive_terminal(uint32_t c)
 {
-    return c == 0x061c || c == 0x200e || c == 0x200f || (c >= 0x2028 && c <= 0x202e) ||
-           (c >= 0x2066 && c <= 0x2069);
+    return c < 0x20 || (c >= 0x7f && c <= 0x9f) || c == 0x061c || c == 0x200e || c == 0x200f ||
+           (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
 }
 
 void text_append_escaped(struct buffer *out, const char *text)
 {
-    for (size_t left = strlen(text); left > 0;) {
+    text_append_escaped_bytes(out, text, strlen(text), false);
+}
+
+void text_append_escaped_bytes(struct buffer *out, const char *text, size_t left, bool keep_tabs)
+{
+    while (left > 0) {
         uint32_t c;
         size_t size = utf8_decode(text, left, &c);
-        if (size == 0 || c < 0x20 || c == 0x7f)
-            buffer_printf(out, "\\x%02x", (unsigned char)*text);
-        else if ((c >= 0x80 && c <= 0x9f) || is_direction_mark(c))
-            buffer_printf(out, "\\u%04" PRIx32, c);
-        else
+        if (size > 0 && (!can_drive_terminal(c) || (keep_tabs && c == '\t')))
             buffer_append(out, text, size);
+        else if (size <= 1)
+            buffer_printf(out, "\\x%02x", (unsigned char)*text);
+        else
+            buffer_printf(out, "\\u%04" PRIx32, c);
         size = size ? size : 1;
         text += size;
         left -= size;
@@ -101,5 +107,17 @@ struct phrase phrase_milliseconds(uint64_t milliseconds)
         snprintf(phrase.text, sizeof phrase.text, "%" PRIu64 " ms", milliseconds);
     else
         snprintf(phrase.text, sizeof phrase.text, "%.10g s", (double)milliseconds / 1000);
+    return phrase;
+}
+
+struct phrase phrase_time(int64_t nanoseconds)
+{
+    struct phrase phrase = {""};
+    time_t seconds = nanoseconds / 1000000000;
+    struct tm parts;
+    size_t length =
+        gmtime_r(&seconds, &parts) ? strftime(phrase.text, sizeof phrase.text, "%FT%T", &parts) : 0;
+    snprintf(phrase.text + length, sizeof phrase.text - length, ".%03uZ",
+             (unsigned)((uint64_t)nanoseconds / 1000000 % 1000));
     return phrase;
 }

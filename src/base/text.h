@@ -13,6 +13,10 @@ void text_append_valid(struct buffer *out, const char *bytes, size_t length);
 
 /* Appends `text` so that it cannot drive a terminal: controls and direction marks are spelt out. */
 void text_append_escaped(struct buffer *out, const char *text);
+void text_append_escaped_bytes(struct buffer *out, const char *text, size_t left, bool keep_tabs);
+
+/* Is this a control character, or one that changes the direction of text? */
+bool can_drive_terminal(uint32_t c);
 
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
@@ -26,3 +30,4 @@ struct phrase {
 
 struct phrase phrase_bytes(uint64_t bytes);               /* "256 MiB" */
 struct phrase phrase_milliseconds(uint64_t milliseconds); /* "1.5 s" */
+struct phrase phrase_time(int64_t nanoseconds);           /* "2030-01-31T12:00:00.000Z" */

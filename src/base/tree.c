@@ -69,6 +69,23 @@ int make_folders(int folder, const char *path, mode_t mode)
     return move_fd(&current);
 }
 
+int make_path(char *path, mode_t mode)
+{
+    int fd = or_errno(open(path, LIST_FOLDER | O_CLOEXEC));
+    if (fd != -ENOENT)
+        return fd;
+    for (char *end = path; *end;) {
+        end = strchrnul(end + 1, '/');
+        char cut = *end;
+        *end = '\0';
+        int status = or_errno(mkdir(path, mode));
+        *end = cut;
+        if (status < 0 && status != -EEXIST)
+            return status;
+    }
+    return or_errno(open(path, LIST_FOLDER | O_CLOEXEC));
+}
+
 static bool is_dots(const char *name)
 {
     return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;

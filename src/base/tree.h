@@ -36,6 +36,9 @@ int chmod_handle(int handle, mode_t mode);
 /* Like `mkdir -p`. Returns an O_PATH descriptor of the last folder. */
 int make_folders(int folder, const char *path, mode_t mode);
 
+/* The same for an absolute path of the caller's own choice, whose links are followed. */
+int make_path(char *path, mode_t mode);
+
 /* Removes an entry and all below it, whatever its depth and modes. */
 int tree_remove(int folder, const char *name);
 

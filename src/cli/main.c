@@ -12,6 +12,11 @@ static const struct command {
     const char *job;
 } commands[] = {
     {"run", command_run, "Run one command in a fresh sandbox"},
+    {"diff", command_diff, "Show what a run changed"},
+    {"apply", command_apply, "Make those changes in the real folder"},
+    {"discard", command_discard, "Drop them"},
+    {"ls", command_ls, "List the changes that are kept"},
+    {"log", command_log, "Show or verify the audit record"},
     {"policy", command_policy, "Show the effective policy, check a file, or print the schema"},
 };
 

@@ -1,1 +1,16 @@
-cli_sources = files('help.c', 'main.c', 'options.c', 'policy.c', 'policy_file.c', 'run.c', 'say.c')
+cli_sources = files(
+    'apply.c',
+    'diff.c',
+    'help.c',
+    'kept.c',
+    'log.c',
+    'main.c',
+    'options.c',
+    'pager.c',
+    'policy.c',
+    'policy_file.c',
+    'run.c',
+    'say.c',
+    'sets.c',
+    'words.c',
+)

@@ -6,14 +6,23 @@
 
 #include <string.h>
 
+#include "base/path.h"
 #include "cli/help.h"
 #include "cli/policy_file.h"
 #include "policy/assign.h"
 #include "policy/nearest.h"
 
+enum {
+    TASK_ID_MAX = 256
+};
+
 enum action {
     ACTION_POLICY,
     ACTION_DISCARD,
+    ACTION_INPUT,
+    ACTION_OUTPUT,
+    ACTION_OVERWRITE,
+    ACTION_TASK_ID,
     ACTION_JSON,
     ACTION_RESULT,
     ACTION_QUIET,
@@ -32,15 +41,17 @@ static const struct control {
     {"rm", NULL, NULL, ACTION_DISCARD, "Short for --workdir discard"},
     {"policy", NULL, "FILE", ACTION_POLICY,
      "Start from this JSON or YAML policy. Flags add to its lists and replace its other values"},
+    {"input", NULL, "PATH", ACTION_INPUT,
+     "Show this file or folder read-only in /input, under its own name"},
+    {"output", NULL, "DIR", ACTION_OUTPUT,
+     "Collect the plain files and folders of /output into DIR, which is made if need be"},
+    {"overwrite", NULL, NULL, ACTION_OVERWRITE, "Let --output replace files that exist"},
+    {"task-id", NULL, "ID", ACTION_TASK_ID, "Label the run in the audit record"},
     {"json", NULL, NULL, ACTION_JSON, "Print the outcome as one JSON object"},
     {"result", NULL, "FILE", ACTION_RESULT,
      "Write a run's result to FILE as JSON, and let the command's output pass"},
     {"quiet", "-q", NULL, ACTION_QUIET, "Leave out holdfast's own notices"},
     {"help", "-h", NULL, ACTION_HELP, "Show this help"},
-    {"input", NULL, "PATH", ACTION_PLANNED, NULL},
-    {"output", NULL, "DIR", ACTION_PLANNED, NULL},
-    {"overwrite", NULL, NULL, ACTION_PLANNED, NULL},
-    {"task-id", NULL, "ID", ACTION_PLANNED, NULL},
     {"trace", NULL, NULL, ACTION_PLANNED, NULL},
 };
 
@@ -131,6 +142,15 @@ static int apply_control(struct options *options, const struct option *option, s
         options->policy_file = option->value;
     if (action == ACTION_RESULT)
         options->result_file = option->value;
+    if (action == ACTION_OUTPUT && options->output_folder)
+        return refuse(error, "--output is given twice; /output is collected into one folder");
+    if (action == ACTION_OUTPUT)
+        options->output_folder = option->value;
+    if (action == ACTION_TASK_ID && strlen(option->value) > TASK_ID_MAX)
+        return refuse(error, "--task-id takes at most %d bytes", TASK_ID_MAX);
+    if (action == ACTION_TASK_ID)
+        options->task_id = option->value;
+    options->overwrite |= action == ACTION_OVERWRITE;
     options->json |= action == ACTION_JSON;
     options->quiet |= action == ACTION_QUIET;
     options->help |= action == ACTION_HELP;
@@ -157,10 +177,39 @@ static int read_controls(struct options *options, char **words, struct error *er
     return first_status;
 }
 
+/* An input is a read grant whose place is chosen for it. */
+static int add_input(struct policy *policy, const char *text, struct error *error)
+{
+    struct origin origin;
+    origin_of_caller(&origin);
+    char host[PATH_MAX];
+    char inside[PATH_MAX];
+    bool in_home = path_within(text, "~");
+    if (path_clean(host, in_home ? origin.home : origin.folder,
+                   in_home ? path_below(text, "~") : text) < 0 ||
+        path_join(inside, "/input", path_last(host)) < 0)
+        return refuse(error, "the path is too long");
+    for (size_t i = 0; i < policy->read.count; i++) {
+        const struct grant *other = &policy->read.items[i];
+        if (other->inside && strcmp(other->inside, inside) == 0 && strcmp(other->host, host) != 0)
+            return refuse(
+                error,
+                "%s and %s would both be %s. Give one another name with --read PATH:/input/NAME",
+                other->host, host, inside);
+    }
+    auto_buffer struct buffer grant = {0};
+    buffer_printf(&grant, "%s:%s", host, inside);
+    return grant.failed
+               ? out_of_memory(error)
+               : policy_assign(policy, field_by_key("filesystem.read"), grant.data, &origin, error);
+}
+
 static int apply_flag(struct policy *policy, const struct option *option, struct error *error)
 {
     if (option->control && option->control->action == ACTION_DISCARD)
         return policy_assign(policy, field_by_key("filesystem.workdir"), "discard", NULL, error);
+    if (option->control && option->control->action == ACTION_INPUT)
+        return add_input(policy, option->value, error);
     if (!option->field)
         return 0;
     if (!field_holds_paths(option->field))
@@ -188,6 +237,8 @@ int options_parse(struct options *options, char **words, struct error *error)
     int status = read_controls(options, words, error);
     if (options->help)
         return policy_finish(&options->policy, false, error);
+    if (status == 0 && options->overwrite && !options->output_folder)
+        status = refuse(error, "--overwrite needs --output DIR");
     if (status == 0 && options->policy_file)
         status = policy_file_load(&options->policy, options->policy_file, error);
     if (status == 0)

@@ -10,6 +10,9 @@ struct options {
     struct policy policy; /* finished */
     const char *policy_file;
     const char *result_file;
+    const char *output_folder;
+    const char *task_id;
+    bool overwrite;
     bool insist_on_workdir; /* --workdir was typed; neither --rm nor a policy file counts */
     bool json;
     bool quiet;

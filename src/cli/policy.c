@@ -2,12 +2,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/io.h"
+#include "base/json.h"
 #include "cli/commands.h"
 #include "cli/help.h"
 #include "cli/options.h"
 #include "cli/policy_file.h"
 #include "cli/say.h"
+#include "cli/words.h"
 #include "policy/schema.h"
 #include "policy/show.h"
 #include "policy/write.h"
@@ -15,14 +16,6 @@
 static bool asks_for_help(const char *word)
 {
     return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
-}
-
-static int print(const struct buffer *text, struct error *error)
-{
-    if (text->failed)
-        return out_of_memory(error);
-    int status = write_all(STDOUT_FILENO, text->data, text->length);
-    return status < 0 ? fail(error, -status, "cannot write to stdout") : 0;
 }
 
 static int print_show_help(void)
@@ -41,12 +34,14 @@ static int show_options(const struct options *options, struct error *error)
     if (options->operands[0])
         return refuse(error, "unexpected '%s'; to show a file, use --policy FILE",
                       options->operands[0]);
-    if (options->result_file)
-        return refuse(error, "--result is for `holdfast run`; `policy show` prints to stdout");
+    if (options->result_file || options->output_folder || options->task_id)
+        return refuse(
+            error,
+            "--result, --output and --task-id are for `holdfast run`, and no part of a policy");
     auto_buffer struct buffer text = {0};
     enum policy_format format = options->json ? FORMAT_JSON : FORMAT_YAML;
     int status = policy_show(&text, &options->policy, format, error);
-    return status < 0 ? status : print(&text, error);
+    return status < 0 ? status : print_buffer(&text, error);
 }
 
 static int show(char **words, struct error *error)
@@ -97,13 +92,6 @@ static int check_file(const char *file, struct error *error)
     return status;
 }
 
-static json_t *json_of_bytes(const char *bytes)
-{
-    auto_buffer struct buffer text = {0};
-    text_append_valid(&text, bytes, strlen(bytes));
-    return text.failed ? NULL : json_string(buffer_text(&text));
-}
-
 /* `problem` is NULL for a valid file. */
 static void append_json_verdict(struct buffer *out, const char *file, const char *problem)
 {
@@ -124,7 +112,7 @@ static int report_check(const char *file, bool json, struct error *error)
         text_append_escaped(&text, file);
         buffer_append_text(&text, " is a valid policy\n");
     }
-    int status = print(&text, error);
+    int status = print_buffer(&text, error);
     return status < 0 ? status : verdict;
 }
 
@@ -167,7 +155,7 @@ static int schema(char **words, struct error *error)
     }
     auto_buffer struct buffer text = {0};
     int status = policy_schema(&text, error);
-    return status < 0 ? status : print(&text, error);
+    return status < 0 ? status : print_buffer(&text, error);
 }
 
 static const struct subcommand {

@@ -51,6 +51,9 @@ static int run(const struct options *options, struct result *result, struct erro
         .arguments = options->operands,
         .insist_on_workdir = options->insist_on_workdir,
         .steering = &steering,
+        .output_folder = options->output_folder,
+        .overwrite = options->overwrite,
+        .task_id = options->task_id,
         .output = options->json          ? OUTPUT_KEEP
                   : options->result_file ? OUTPUT_PASS_AND_KEEP
                                          : OUTPUT_PASS,
@@ -120,8 +123,10 @@ int command_run(char **words)
             status = refuse(&error, "--result: cannot write %s: %s", options.result_file,
                             strerror(errno));
     }
-    if (status < 0 || run(&options, &result, &error) < 0)
+    if (status < 0 || run(&options, &result, &error) < 0) {
         result_set_error(&result, &error);
+        sandbox_record_refusal(&(struct sandbox_request){.task_id = options.task_id}, &result);
+    }
     int code = report(&options, &result, result_file);
     result_free(&result);
     options_free(&options);

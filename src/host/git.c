@@ -155,3 +155,10 @@ bool git_find_repository(const char *project, char *common, char *named)
     char objects[PATH_MAX];
     return path_join(objects, common, "objects") == 0 && access(objects, F_OK) == 0;
 }
+
+bool git_is_folder(int folder)
+{
+    return faccessat(folder, "HEAD", F_OK, 0) == 0 &&
+           (faccessat(folder, "objects", F_OK, 0) == 0 ||
+            faccessat(folder, "commondir", F_OK, 0) == 0);
+}

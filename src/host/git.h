@@ -12,3 +12,6 @@ void git_describe_user(const struct caller *caller, struct buffer *out);
  * `common` (PATH_MAX bytes) and the path by which the project names it in `named`.
  */
 bool git_find_repository(const char *project, char *common, char *named);
+
+/* Would git take this open folder for a repository's or a worktree's own? */
+bool git_is_folder(int folder);

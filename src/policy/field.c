@@ -188,6 +188,17 @@ const struct field fields[] = {
         .help = "How much of stdout and of stderr a result holds, in KiB or as 64K, 8M",
     },
 
+    {
+        .key = "audit",
+        .flag = "audit",
+        .kind = FIELD_CHOICE,
+        .offset = AT(audit),
+        .initial = AUDIT_STANDARD,
+        .choices = WORDS([AUDIT_STANDARD] = "standard", [AUDIT_FULL] = "full"),
+        .placeholder = "LEVEL",
+        .help =
+            "What the audit record holds: standard, or full, which adds the command's arguments",
+    },
     {.key = "image", .flag = "image", .kind = FIELD_PLANNED},
     /* Not FIELD_PLANNED_RULES: an empty list here would forbid every program. */
     {.key = "commands.allow", .flag = "command", .kind = FIELD_PLANNED},
@@ -198,7 +209,6 @@ const struct field fields[] = {
     {.key = "secrets", .flag = "secret", .kind = FIELD_PLANNED},
     {.key = "code", .flag = "check", .kind = FIELD_PLANNED},
     {.key = "packages", .flag = "package", .kind = FIELD_PLANNED},
-    {.key = "audit", .flag = "audit", .kind = FIELD_PLANNED},
     {.key = "databases", .flag = "database", .kind = FIELD_PLANNED},
     {.kind = FIELD_END},
 };

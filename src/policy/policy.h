@@ -38,6 +38,11 @@ enum network_mode {
     NETWORK_ALLOWLIST,
 };
 
+enum audit_level {
+    AUDIT_STANDARD,
+    AUDIT_FULL,
+};
+
 /* Both paths are clean and absolute. Links in them have not been resolved. */
 struct grant {
     char *host;
@@ -70,6 +75,7 @@ struct policy {
     struct strings pass; /* NAME */
     struct strings set;  /* NAME=VALUE, each name once */
     struct resources resources;
+    enum audit_level audit;
     uint64_t named; /* one bit for each field that a file or a flag gave */
 };
 

@@ -5,8 +5,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
-#include "sandbox/sandbox.h"
-#include "workspace/store.h"
+#include "sandbox/outputs.h"
+#include "workspace/catalog.h"
 
 /* Paths in the project are relative to it. Those in a worktree's repository are absolute. */
 static int list_changes(struct result *result, const struct changes *changes, const char *project)
@@ -21,7 +21,8 @@ static int list_changes(struct result *result, const struct changes *changes, co
         if (asprintf(&path, "%s%s%s", in_project ? "" : change->layer->root, in_project ? "" : "/",
                      change->path) < 0)
             return -ENOMEM;
-        result->changes[result->change_count++] = (struct listed_change){path, change_kind(change)};
+        result->changes[result->change_count++] =
+            (struct listed_change){path, change_kind(change->old_mode, change->new_mode)};
     }
     return result->changes ? 0 : -ENOMEM;
 }
@@ -32,15 +33,15 @@ static int keep_changes(struct sandbox *sandbox, const struct changes *changes, 
     struct change_set set = {
         .id = sandbox->result->id,
         .project = sandbox->caller.folder,
-        .started = sandbox->created,
+        .started_ns = sandbox->started_ns,
         .layers = storage->layers,
         .layer_count = storage->layer_count,
         .guarded = sandbox->request.steering,
         .changes = changes,
     };
-    int lease = storage_lease(storage, error);
-    if (lease < 0 || store_save(&sandbox->state, lease, &set, error) < 0)
+    if (storage_keep(storage, &set, error) < 0)
         return -error->code;
+    sandbox->result->changes_kept = true;
     size_t count = sandbox->result->change_count;
     strings_addf(&sandbox->result->notices,
                  "%zu file%s changed in the sandbox. Review with `holdfast diff`, keep with "
@@ -54,8 +55,10 @@ static int collect_changes(struct sandbox *sandbox, struct error *error)
     struct storage *storage = &sandbox->storage;
     struct changes changes = {0};
     int status = storage_open_layers(storage, sandbox->jail.scratch, error);
-    for (size_t i = 0; status == 0 && i < storage->layer_count; i++)
+    for (size_t i = 0; status == 0 && i < storage->layer_count; i++) {
+        storage->layers[i].started_ns = sandbox->started_ns;
         status = changes_collect(&changes, &storage->layers[i], error);
+    }
     if (status == 0 && list_changes(sandbox->result, &changes, sandbox->caller.folder) < 0)
         status = out_of_memory(error);
     if (status == 0 && changes.count > 0 && sandbox->request.policy->workdir == WORKDIR_REVIEW)
@@ -70,13 +73,13 @@ static int collect_changes(struct sandbox *sandbox, struct error *error)
 }
 
 /* A run whose work was lost has not succeeded, whatever the command thought. */
-static void report_loss(struct result *result, const struct error *error)
+static void report_loss(struct result *result, const char *what, const struct error *error)
 {
     if (result->status != STATUS_COMPLETED) {
-        strings_addf(&result->notices, "The changes were lost: %s.", error->message);
+        strings_addf(&result->notices, "%s: %s.", what, error->message);
         return;
     }
-    result_set(result, STATUS_FAILED, CAUSE_SANDBOX, "The changes were lost: %s.", error->message);
+    result_set(result, STATUS_FAILED, CAUSE_SANDBOX, "%s: %s.", what, error->message);
     result->own_exit_code = EXIT_FAILURE;
 }
 
@@ -88,7 +91,7 @@ static bool is_patch(const struct mount *mount, const char *name)
     return false;
 }
 
-static void tell_of_leftovers(struct sandbox *sandbox, const char *inside)
+static void tell_of_leftovers(struct sandbox *sandbox, const char *inside, const char *fix)
 {
     const struct mount *mount = plan_find(&sandbox->view.plan, inside);
     auto_close int folder =
@@ -98,8 +101,7 @@ static void tell_of_leftovers(struct sandbox *sandbox, const char *inside)
         if (is_patch(mount, entry->d_name))
             continue;
         strings_addf(&sandbox->result->notices,
-                     "Files left in %s went with the sandbox. To keep them: --write FOLDER:%s",
-                     inside, inside);
+                     "Files left in %s went with the sandbox. To keep them: %s", inside, fix);
         return;
     }
 }
@@ -120,18 +122,21 @@ void sandbox_collect(struct sandbox *sandbox)
 {
     struct result *result = sandbox->result;
     enum workdir_mode mode = sandbox->request.policy->workdir;
-    bool shared = sandbox->view.start_folder == sandbox->caller.folder;
-    size_t waiting = shared ? store_count(&sandbox->state, sandbox->caller.folder) : 0;
+    bool shared = view_shares_project(&sandbox->view);
+    size_t waiting = shared ? catalog_count(&sandbox->state, sandbox->caller.folder) : 0;
     if (waiting > 0)
         strings_addf(&result->notices,
                      "The changes of %zu earlier run%s are waiting here, and this run did not see "
-                     "them.",
+                     "them. `holdfast ls` lists them.",
                      waiting, plural(waiting));
     struct error error = {0};
     if (collect_changes(sandbox, &error) < 0 && mode == WORKDIR_REVIEW)
-        report_loss(result, &error);
-    tell_of_leftovers(sandbox, OUTPUT_FOLDER);
+        report_loss(result, "The changes were lost", &error);
+    if (!sandbox->request.output_folder)
+        tell_of_leftovers(sandbox, OUTPUT_FOLDER, "--output FOLDER");
+    else if (outputs_collect(sandbox, &error) < 0)
+        report_loss(result, "The outputs were not collected", &error);
     if (!shared && mode != WORKDIR_DISCARD)
-        tell_of_leftovers(sandbox, WORKSPACE_FOLDER);
+        tell_of_leftovers(sandbox, WORKSPACE_FOLDER, "--write FOLDER:" WORKSPACE_FOLDER);
     tell_of_unguarded(sandbox);
 }

@@ -1,5 +1,5 @@
 sandbox = declare_dependency(
-    dependencies: view,
+    dependencies: [audit, review, view],
     link_with: static_library(
         'sandbox',
         'brief_io.c',
@@ -8,6 +8,8 @@ sandbox = declare_dependency(
         'collect.c',
         'feed.c',
         'hints.c',
+        'outputs.c',
+        'record.c',
         'relay.c',
         'result.c',
         'result_json.c',
@@ -19,6 +21,6 @@ sandbox = declare_dependency(
         'terminal.c',
         'verdict.c',
         'watch.c',
-        dependencies: view,
+        dependencies: [audit, review, view],
     ),
 )

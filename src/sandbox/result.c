@@ -84,5 +84,8 @@ void result_free(struct result *result)
     for (size_t i = 0; i < result->change_count; i++)
         free(result->changes[i].path);
     free(result->changes);
+    for (size_t i = 0; i < result->output_count; i++)
+        free(result->outputs[i].path);
+    free(result->outputs);
     strings_free(&result->notices);
 }

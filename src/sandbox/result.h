@@ -67,12 +67,18 @@ struct listed_change {
     const char *kind;
 };
 
+struct listed_output {
+    char *path;
+    int64_t bytes;
+};
+
 struct result {
     char id[ID_LENGTH + 1];
     enum status status;
     enum cause cause;
-    int exit_code; /* the command's, or NOT_MEASURED */
-    int signal;    /* that ended it, or 0 */
+    const char *limit; /* the one that the status names, or NULL */
+    int exit_code;     /* the command's, or NOT_MEASURED */
+    int signal;        /* that ended it, or 0 */
     int own_exit_code;
     char message[1200];       /* a sentence, or "" after a success */
     bool self_evident;        /* the message tells a person nothing that the command has not */
@@ -85,6 +91,9 @@ struct result {
     size_t denial_count;
     struct listed_change *changes;
     size_t change_count;
+    bool changes_kept;
+    struct listed_output *outputs;
+    size_t output_count;
     struct enforced enforced;
     struct strings notices; /* sentences */
 };
@@ -102,6 +111,9 @@ void result_set_error(struct result *result, const struct error *error);
 void result_add_denial(struct result *result, struct denial denial);
 
 bool result_has_denial(const struct result *result, const char *kind);
+
+const char *status_name(enum status status);
+const char *cause_name(enum cause cause); /* NULL for none */
 
 /* Appends the object and a newline. Returns 0 or -ENOMEM. */
 int result_to_json(const struct result *result, struct buffer *out);

@@ -2,6 +2,7 @@
 #include <jansson.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "sandbox/result.h"
 
@@ -30,18 +31,21 @@ static const char *const cause_names[] = {
     [CAUSE_SANDBOX] = "sandbox",
 };
 
+const char *status_name(enum status status)
+{
+    return status_names[status];
+}
+
+const char *cause_name(enum cause cause)
+{
+    return cause_names[cause];
+}
+
 /* Each of these returns NULL without memory, and json_pack then fails as a whole. */
 
 static json_t *from_buffer(const struct buffer *text)
 {
     return text->failed ? NULL : json_stringn(buffer_text(text), text->length);
-}
-
-static json_t *any_bytes(const char *bytes)
-{
-    auto_buffer struct buffer text = {0};
-    text_append_valid(&text, bytes, strlen(bytes));
-    return from_buffer(&text);
 }
 
 /* People read these, perhaps on a terminal after a tool has decoded the JSON. */
@@ -73,8 +77,14 @@ static json_t *denial_at(const struct result *result, size_t i)
 
 static json_t *change_at(const struct result *result, size_t i)
 {
-    return json_pack("{s:o,s:s}", "path", any_bytes(result->changes[i].path), "kind",
+    return json_pack("{s:o,s:s}", "path", json_of_bytes(result->changes[i].path), "kind",
                      result->changes[i].kind);
+}
+
+static json_t *output_at(const struct result *result, size_t i)
+{
+    return json_pack("{s:o,s:I}", "path", json_of_bytes(result->outputs[i].path), "bytes",
+                     (json_int_t)result->outputs[i].bytes);
 }
 
 static json_t *notice_at(const struct result *result, size_t i)
@@ -86,12 +96,8 @@ static json_t *list(const struct result *result, size_t count,
                     json_t *(*item_at)(const struct result *, size_t))
 {
     json_t *array = json_array();
-    for (size_t i = 0; i < count; i++) {
-        if (json_array_append_new(array, item_at(result, i)) < 0) {
-            json_decref(array);
-            return NULL;
-        }
-    }
+    for (size_t i = 0; i < count; i++)
+        array = json_appended(array, item_at(result, i));
     return array;
 }
 
@@ -137,7 +143,7 @@ static json_t *build(const struct result *result)
         {"usage", usage(result)},
         {"denials", list(result, result->denial_count, denial_at)},
         {"changes", list(result, result->change_count, change_at)},
-        {"outputs", json_array()},
+        {"outputs", list(result, result->output_count, output_at)},
         {"notices", list(result, result->notices.count, notice_at)},
         {"isolation", json_string("container")},
         {"enforced", enforced(&result->enforced)},

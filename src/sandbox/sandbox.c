@@ -2,7 +2,10 @@
 
 #include "base/clock.h"
 #include "sandbox/hints.h"
+#include "sandbox/outputs.h"
+#include "sandbox/record.h"
 #include "sandbox/verdict.h"
+#include "workspace/catalog.h"
 
 enum {
     COMMAND_NUMBER = 1
@@ -52,6 +55,10 @@ static int check_enforceable(const struct sandbox *sandbox, struct error *error)
 
 static int send_command(struct sandbox *sandbox, struct error *error)
 {
+    /* While init is busy with the mounts. A second attempt at those is still the same run. */
+    if (!sandbox->is_recorded && record_start(sandbox, error) < 0)
+        return -error->code;
+    sandbox->is_recorded = true;
     struct jail_command command = {
         .number = COMMAND_NUMBER,
         .folder = sandbox->view.start_folder,
@@ -61,6 +68,14 @@ static int send_command(struct sandbox *sandbox, struct error *error)
     };
     command.request.is_last = true;
     return jail_start(&sandbox->jail, &command, error);
+}
+
+/* Whether a run will change anything is known only afterwards, when it is too late to refuse. */
+static int check_store(const struct sandbox *sandbox, struct error *error)
+{
+    bool may_keep = sandbox->request.policy->workdir == WORKDIR_REVIEW &&
+                    plan_has(&sandbox->view.plan, MOUNT_LAYER);
+    return may_keep ? catalog_check_room(&sandbox->state, error) : 0;
 }
 
 static int make_plan(struct sandbox *sandbox, struct error *error)
@@ -74,7 +89,8 @@ static int make_plan(struct sandbox *sandbox, struct error *error)
         .steering = sandbox->request.steering,
         .no_overlay = &sandbox->no_overlay,
     };
-    if (view_make(&sandbox->view, &wanted, error) < 0 ||
+    if (view_make(&sandbox->view, &wanted, error) < 0 || check_store(sandbox, error) < 0 ||
+        outputs_prepare(sandbox, error) < 0 ||
         (sandbox->caller.is_root && map_grants_for_root(sandbox, error) < 0) ||
         storage_prepare(&sandbox->storage, &sandbox->view, sandbox->result->id, error) < 0)
         return -error->code;
@@ -127,7 +143,7 @@ static bool give_up_overlay(struct sandbox *sandbox, const struct error *error)
 
 static int create(struct sandbox *sandbox, struct error *error)
 {
-    clock_gettime(CLOCK_REALTIME_COARSE, &sandbox->created); /* the clock of file times */
+    sandbox->started_ns = wall_clock_ns();
     if (caller_identify(&sandbox->caller, error) < 0 ||
         host_mounts_read(&sandbox->mounts, error) < 0 ||
         state_open(&sandbox->state, &sandbox->caller, error) < 0)
@@ -191,6 +207,12 @@ static int execute(struct sandbox *sandbox, struct error *error)
 static void destroy(struct sandbox *sandbox)
 {
     tear_down(sandbox);
+    struct error error;
+    if (sandbox->state.fd >= 0 &&
+        record_end(&sandbox->state, &sandbox->request, sandbox->result, &error) < 0 &&
+        sandbox->is_recorded)
+        strings_addf(&sandbox->result->notices, "The end of this run went unrecorded: %s.",
+                     error.message);
     close_fd(&sandbox->signals);
     close_fd(&sandbox->state.fd);
     strings_free(&sandbox->no_overlay);
@@ -218,4 +240,14 @@ void sandbox_run(const struct sandbox_request *request, struct result *result)
     else
         result_set_error(result, &error);
     destroy(&sandbox);
+}
+
+void sandbox_record_refusal(const struct sandbox_request *request, const struct result *result)
+{
+    struct caller caller;
+    struct state state = {.fd = -1};
+    struct error ignored;
+    if (caller_identify(&caller, &ignored) == 0 && state_open(&state, &caller, &ignored) == 0)
+        record_end(&state, request, result, &ignored);
+    close_fd(&state.fd);
 }

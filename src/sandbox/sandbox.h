@@ -11,12 +11,17 @@ struct sandbox_request {
     bool insist_on_workdir;         /* share the current folder even if it is a home or /tmp */
     const struct strings *steering; /* the policy and result files, which must not be changed */
     enum output_mode output;
+    const char *output_folder; /* where /output is collected, or NULL */
+    bool overwrite;
+    const char *task_id; /* may be NULL */
 };
 
 struct sandbox {
     struct sandbox_request request;
     struct result *result;
-    struct timespec created;
+    int64_t started_ns;
+    bool is_recorded;
+    char output_folder[PATH_MAX]; /* without links */
     struct caller caller;
     struct host_mounts mounts;
     struct state state;
@@ -34,6 +39,9 @@ struct sandbox {
  * comes from result_init. It takes over this process's signals, so the process should be its own.
  */
 void sandbox_run(const struct sandbox_request *request, struct result *result);
+
+/* Records a run that was refused before it had a policy, if the record can be reached. */
+void sandbox_record_refusal(const struct sandbox_request *request, const struct result *result);
 
 /* Lists and keeps the changes, and tells of what would otherwise vanish. The sandbox has ended. */
 void sandbox_collect(struct sandbox *sandbox);

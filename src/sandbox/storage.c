@@ -28,7 +28,7 @@ static bool tmpfs_can_hold_layers(void)
     return takes_user_attributes(probe);
 }
 
-int storage_lease(struct storage *storage, struct error *error)
+static int storage_lease(struct storage *storage, struct error *error)
 {
     if (storage->lease < 0)
         storage->lease =
@@ -55,6 +55,23 @@ static int make_folder(struct storage *storage, const struct view *view, const c
     return fd < 0 ? fail(error, -fd, "cannot make %s", path) : fd;
 }
 
+int layer_note_covered(struct layer *layer, const struct plan *plan, const char *inside)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        const char *rest = path_below(plan->mounts[i]->inside, inside);
+        if (rest && rest[0] && strings_add(&layer->covered, rest) < 0)
+            return -ENOMEM;
+    }
+    strings_sort(&layer->covered);
+    return 0;
+}
+
+int storage_keep(struct storage *storage, const struct change_set *set, struct error *error)
+{
+    int lease = storage_lease(storage, error);
+    return lease < 0 ? lease : store_save(storage->state, lease, set, error);
+}
+
 static int describe_layer(struct layer *layer, const struct view *view, const struct mount *mount)
 {
     *layer = (struct layer){.root = mount->source.path, .lower = -1, .upper = -1};
@@ -62,14 +79,8 @@ static int describe_layer(struct layer *layer, const struct view *view, const st
     for (size_t i = 0; status == 0 && i < mount->patch_count; i++)
         if (mount->patches[i].kind == PATCH_WHITEOUT)
             status = strings_add(&layer->hidden, mount->patches[i].path);
-    for (size_t i = 0; status == 0 && i < view->plan.count; i++) {
-        const char *rest = path_below(view->plan.mounts[i]->inside, mount->inside);
-        if (rest && rest[0])
-            status = strings_add(&layer->covered, rest);
-    }
     strings_sort(&layer->hidden);
-    strings_sort(&layer->covered);
-    return status;
+    return status < 0 ? status : layer_note_covered(layer, &view->plan, mount->inside);
 }
 
 static int copy_layer(struct storage *storage, const struct view *view, size_t index,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "view/view.h"
-#include "workspace/changes.h"
+#include "workspace/store.h"
 
 enum {
     LAYERS_MAX = 2
@@ -25,8 +25,11 @@ struct storage {
 int storage_prepare(struct storage *storage, struct view *view, const char *id,
                     struct error *error);
 
-/* The run's own folder on disk, made on first use. The descriptor stays the storage's. */
-int storage_lease(struct storage *storage, struct error *error);
+/* Saves changes in the store. */
+int storage_keep(struct storage *storage, const struct change_set *set, struct error *error);
+
+/* Notes the mounts that lie in a layer, which the command saw at `inside`. */
+int layer_note_covered(struct layer *layer, const struct plan *plan, const char *inside);
 
 /* Opens both sides of each layer, once the sandbox has ended. */
 int storage_open_layers(struct storage *storage, int scratch, struct error *error);

@@ -70,6 +70,7 @@ static enum limit judge_limits(const struct supervision *self)
         if (needs_blame && blamed == LIMIT_NONE)
             blamed = limit;
         if (limit == blamed) {
+            result->limit = limits[limit].name;
             result_set(result, limits[limit].status, CAUSE_LIMIT, "The command %s",
                        buffer_text(&excess));
         } else {

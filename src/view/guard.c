@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/tree.h"
+#include "host/git.h"
 #include "view/parts.h"
 #include "workspace/runs_later.h"
 
@@ -78,17 +79,11 @@ static int guard_names(struct view *view, const char *folder, const char *const 
     return 0;
 }
 
-static bool is_git_folder(int fd)
-{
-    return faccessat(fd, "HEAD", F_OK, 0) == 0 &&
-           (faccessat(fd, "objects", F_OK, 0) == 0 || faccessat(fd, "commondir", F_OK, 0) == 0);
-}
-
 /* Guards a git folder and those of its worktrees and submodules, whose names may have slashes. */
 static int guard_git_folders(struct view *view, const char *folder, int depth)
 {
     auto_close int fd = depth > GIT_DEPTH_MAX ? -1 : open_exact(folder, LIST_FOLDER);
-    bool is_git = fd >= 0 && is_git_folder(fd);
+    bool is_git = fd >= 0 && git_is_folder(fd);
     if (fd < 0 || (depth == 0 && !is_git))
         return 0;
     if (is_git && guard_names(view, folder, runs_later_git_names) < 0)

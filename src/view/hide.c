@@ -1,11 +1,11 @@
 /* Takes paths out of the folders that show them. */
-#include <fnmatch.h>
 #include <string.h>
 
 #include "base/tree.h"
 #include "view/glob.h"
 #include "view/parts.h"
 #include "workspace/listing_cache.h"
+#include "workspace/runs_later.h"
 
 /* Hiding only a link would leave its content in sight under another name. */
 static int hide_with_target(struct view *view, const char *path)
@@ -20,8 +20,7 @@ static int hide_with_target(struct view *view, const char *path)
 static bool is_secret_env_file(int folder, const char *name)
 {
     struct stat info; /* A folder called .env is a virtual environment. */
-    return (strcmp(name, ".env") == 0 || strcmp(name, ".env.local") == 0 ||
-            fnmatch(".env.*.local", name, 0) == 0) &&
+    return is_env_file_name(name) &&
            (fstatat(folder, name, &info, 0) < 0 || !S_ISDIR(info.st_mode));
 }
 

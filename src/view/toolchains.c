@@ -269,8 +269,7 @@ int view_add_toolchains(struct view *view)
             return view_failure(view);
     /* A project's own venv is often used without being on the PATH. */
     char venv[PATH_MAX];
-    if (view->start_folder != view->request.caller->folder ||
-        path_join(venv, view->start_folder, ".venv/bin") < 0)
+    if (!view_shares_project(view) || path_join(venv, view->start_folder, ".venv/bin") < 0)
         return 0;
     return follow_python(view, venv, 0, true);
 }

@@ -41,6 +41,11 @@ int view_make(struct view *view, const struct view_request *request, struct erro
 /* The mount that shows this host path at its own place, or NULL. The path holds no link. */
 const struct mount *view_shows(const struct view *view, const char *path);
 
+static inline bool view_shares_project(const struct view *view)
+{
+    return view->start_folder == view->request.caller->folder;
+}
+
 bool view_may_overlay(const struct view *view, const char *path);
 
 void view_free(struct view *view);

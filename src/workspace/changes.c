@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/xattr.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/path.h"
 #include "base/tree.h"
@@ -22,11 +23,21 @@ struct pair {
     bool opaque; /* what the upper folder lacks is gone */
 };
 
-/* Type and permissions of an entry that counts, else 0. Setuid and setgid never leave. */
-static mode_t kept_mode(const struct stat *info)
+/* Setuid and setgid never leave the sandbox. */
+static mode_t plain_mode(const struct stat *info)
 {
-    bool counts = S_ISREG(info->st_mode) || S_ISDIR(info->st_mode) || S_ISLNK(info->st_mode);
-    return counts ? info->st_mode & (S_IFMT | ACCESSPERMS) : 0;
+    return info->st_mode & (S_IFMT | ACCESSPERMS);
+}
+
+static bool can_be_kept(const struct layer *layer, mode_t mode)
+{
+    return S_ISREG(mode) || S_ISDIR(mode) || (S_ISLNK(mode) && !layer->files_only);
+}
+
+struct stamp stamp_of(const struct stat *info)
+{
+    return (struct stamp){plain_mode(info), info->st_nlink > 1, info->st_size,
+                          nanoseconds(info->st_mtim), nanoseconds(info->st_ctim)};
 }
 
 /* A missing entry has a mode of 0. */
@@ -38,33 +49,19 @@ static int look(int folder, const char *name, struct stat *info)
     return errno == ENOENT ? 0 : negative_errno();
 }
 
-static int add_change(struct walk *walk, mode_t old_mode, mode_t new_mode, bool implied)
+static int add_change(struct walk *walk, struct change change)
 {
     struct changes *changes = walk->changes;
     struct change *items = array_grow(changes->items, changes->count, sizeof *items);
     if (!items)
         return -ENOMEM;
     changes->items = items;
-    char *path = strdup(buffer_text(&walk->path));
-    if (!path)
+    change.layer = walk->layer;
+    change.path = strdup(buffer_text(&walk->path));
+    if (!change.path)
         return -ENOMEM;
-    items[changes->count++] = (struct change){walk->layer, path, old_mode, new_mode, implied};
+    items[changes->count++] = change;
     return 0;
-}
-
-static bool same_bytes(int left, int right, off_t start, off_t length)
-{
-    char a[16384];
-    char b[sizeof a];
-    for (off_t end = start + length; start < end;) {
-        size_t size = end - start < (off_t)sizeof a ? (size_t)(end - start) : sizeof a;
-        ssize_t got = pread(left, a, size, start);
-        if (got <= 0 || pread(right, b, (size_t)got, start) != got ||
-            memcmp(a, b, (size_t)got) != 0)
-            return false;
-        start += got;
-    }
-    return true;
 }
 
 /* Compares wherever `guide` has data, so a huge sparse file costs only what it holds. */
@@ -73,7 +70,7 @@ static bool same_where_data(int guide, int other, off_t size)
     int more;
     for (off_t start = 0, length = 0; (more = next_extent(guide, size, &start, &length)) > 0;
          start += length)
-        if (!same_bytes(guide, other, start, length))
+        if (!same_bytes(guide, start, other, start, length))
             return false;
     return more == 0;
 }
@@ -125,15 +122,42 @@ static int descend(struct walk *walk, const struct pair *outer, const char *name
 }
 
 static int compare_with_folder(struct walk *walk, const struct pair *pair, const char *name,
-                               mode_t old_mode, mode_t new_mode)
+                               struct change change)
 {
     size_t changes_before = walk->changes->count;
     size_t spared_before = walk->spared;
-    int status = descend(walk, pair, name, old_mode, new_mode);
-    if (status < 0 || old_mode == new_mode || (new_mode == 0 && walk->spared > spared_before))
+    int status = descend(walk, pair, name, change.old_mode, change.new_mode);
+    bool has_changes = walk->changes->count > changes_before;
+    bool same = change.old_mode == change.new_mode;
+    /* A read-only folder has to be opened for its changes, so its mode goes on record. */
+    bool worth_listing = !same || (has_changes && (change.new_mode & S_IRWXU) != S_IRWXU);
+    if (status < 0 || !worth_listing || (change.new_mode == 0 && walk->spared > spared_before))
         return status;
-    bool implied = (old_mode == 0 || new_mode == 0) && walk->changes->count > changes_before;
-    return add_change(walk, old_mode, new_mode, implied);
+    change.implied = has_changes && (same || change.old_mode == 0 || change.new_mode == 0);
+    return add_change(walk, change);
+}
+
+/* An overlay marks what it copied up. A renamed file has the mark too, so the folder must agree. */
+static bool was_deleted_outside(const struct walk *walk, const struct pair *pair, const char *name)
+{
+    struct stat folder;
+    if (pair->opaque || fstat(pair->lower, &folder) < 0 ||
+        nanoseconds(folder.st_ctim) <= walk->layer->started_ns)
+        return false;
+    auto_close int file = open_forcibly(pair->upper, name);
+    return file >= 0 && fgetxattr(file, "user.overlay.origin", NULL, 0) >= 0;
+}
+
+static int compare_files(struct walk *walk, const struct pair *pair, const char *name,
+                         struct change change, const struct stat *new)
+{
+    if (change.old_mode == change.new_mode &&
+        (change.new_mode == 0 ||
+         (change.base.size == new->st_size &&same_content(pair, name, new))))
+        return 0;
+    if (change.base.mode == 0 && !walk->layer->inventory)
+        change.vanished = was_deleted_outside(walk, pair, name);
+    return add_change(walk, change);
 }
 
 static int compare_entry(struct walk *walk, const struct pair *pair, const char *name)
@@ -149,24 +173,25 @@ static int compare_entry(struct walk *walk, const struct pair *pair, const char 
     const struct copied_entry *copied =
         layer->inventory ? inventory_find(layer->inventory, path) : NULL;
     bool unseen = layer->inventory ? !copied : strings_search(&layer->hidden, path);
-    if (strings_search(&layer->covered, path) || (unseen && !kept_mode(&new))) {
+    struct change change = {
+        .old_mode = unseen ? 0 : plain_mode(&old),
+        .new_mode = can_be_kept(layer, new.st_mode) ? plain_mode(&new) : 0,
+        .vanished = copied && !old.st_mode,
+        .base = stamp_of(&old),
+    };
+    walk->changes->not_plain += layer->files_only && !change.new_mode;
+    bool same_special = !change.new_mode && (new.st_mode &S_IFMT) == (old.st_mode & S_IFMT);
+    if (strings_search(&layer->covered, path) || (unseen && !change.new_mode) || same_special) {
         walk->spared += old.st_mode != 0;
         return 0;
     }
-    mode_t old_mode = unseen ? 0 : kept_mode(&old);
-    mode_t new_mode = kept_mode(&new);
     /* An untouched copy is no change, whatever has happened to the original since. */
-    bool untouched = copied_entry_matches(copied, &new);
-    if (untouched && S_ISDIR(new_mode))
-        return descend(walk, pair, name, S_ISDIR(old_mode) ? old_mode : 0, new_mode);
-    if (untouched)
-        return 0;
-    if (S_ISDIR(old_mode) || S_ISDIR(new_mode))
-        return compare_with_folder(walk, pair, name, old_mode, new_mode);
-    if (old_mode == new_mode &&
-        (new_mode == 0 || (old.st_size == new.st_size &&same_content(pair, name, &new))))
-        return 0;
-    return add_change(walk, old_mode, new_mode, false);
+    if (copied_entry_matches(copied, &new))
+        return S_ISDIR(new.st_mode) ? descend(walk, pair, name, change.old_mode, change.new_mode)
+                                    : 0;
+    if (S_ISDIR(change.old_mode) || S_ISDIR(change.new_mode))
+        return compare_with_folder(walk, pair, name, change);
+    return compare_files(walk, pair, name, change, &new);
 }
 
 /* Compares each name in `folder`, but for those that `done` also has. */
@@ -214,17 +239,9 @@ int changes_collect(struct changes *changes, const struct layer *layer, struct e
     return status;
 }
 
-const char *change_kind(const struct change *change)
+const char *change_kind(mode_t old_mode, mode_t new_mode)
 {
-    return change->old_mode == 0 ? "added" : change->new_mode == 0 ? "deleted" : "modified";
-}
-
-size_t changes_count_listed(const struct changes *changes)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < changes->count; i++)
-        count += !changes->items[i].implied;
-    return count;
+    return old_mode == 0 ? "added" : new_mode == 0 ? "deleted" : "modified";
 }
 
 void changes_free(struct changes *changes)

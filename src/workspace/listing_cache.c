@@ -71,10 +71,8 @@ static void remember(const struct state *state, const struct key *key, const str
 /* A change within the same tick of the file system's clock would leave the time as it is. */
 static bool has_settled(const struct stat *info)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
     int64_t tick_ms = info->st_ctim.tv_nsec == 0 ? 2000 : 50;
-    return nanoseconds(now) - nanoseconds(info->st_ctim) > tick_ms * 1000000;
+    return wall_clock_ns() - nanoseconds(info->st_ctim) > tick_ms * 1000000;
 }
 
 int list_env_files(const struct state *state, int folder, struct strings *names)

@@ -1,6 +1,7 @@
 #include "workspace/runs_later.h"
 
-#include <stddef.h>
+#include <fnmatch.h>
+#include <string.h>
 
 const char *const runs_later_names[] = {
     /* Shells, and tools that act on entering a folder. */
@@ -41,3 +42,9 @@ const char *const runs_later_names[] = {
 const char *const runs_later_git_names[] = {
     "commondir", "config", "config.worktree", "gitdir", "hooks", "info", NULL,
 };
+
+bool is_env_file_name(const char *name)
+{
+    return strcmp(name, ".env") == 0 || strcmp(name, ".env.local") == 0 ||
+           fnmatch(".env.*.local", name, 0) == 0;
+}

@@ -1,10 +1,12 @@
 #include "workspace/state.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/lease.h"
 #include "base/path.h"
 #include "base/tree.h"
+#include "policy/quantity.h"
 
 #define SCRATCH "scratch"
 
@@ -20,30 +22,12 @@ static int choose_path(const struct caller *caller, char *path)
                                  : -ENOENT;
 }
 
-/* The path is the caller's own choice, so its links are followed. */
-static int open_or_make(char *path)
-{
-    int fd = or_errno(open(path, LIST_FOLDER | O_CLOEXEC));
-    if (fd != -ENOENT)
-        return fd;
-    for (char *end = path; *end;) {
-        end = strchrnul(end + 1, '/');
-        char cut = *end;
-        *end = '\0';
-        int status = or_errno(mkdir(path, 0700));
-        *end = cut;
-        if (status < 0 && status != -EEXIST)
-            return status;
-    }
-    return or_errno(open(path, LIST_FOLDER | O_CLOEXEC));
-}
-
-int state_open(struct state *state, const struct caller *caller, struct error *error)
+static int open_and_check(struct state *state, const struct caller *caller, struct error *error)
 {
     state->fd = choose_path(caller, state->named);
     if (state->fd < 0)
         return fail(error, -state->fd, "set HOLDFAST_HOME to a folder of yours: no state folder");
-    state->fd = open_or_make(state->named);
+    state->fd = make_path(state->named, 0700);
     struct stat info;
     if (state->fd < 0 || fstat(state->fd, &info) < 0 || !realpath(state->named, state->path))
         return fail(error, state->fd < 0 ? -state->fd : errno,
@@ -54,6 +38,14 @@ int state_open(struct state *state, const struct caller *caller, struct error *e
     if ((info.st_mode & ACCESSPERMS) != 0700 && fchmod(state->fd, 0700) < 0)
         return fail(error, errno, "cannot close %s to others", state->named);
     return 0;
+}
+
+int state_open(struct state *state, const struct caller *caller, struct error *error)
+{
+    int status = open_and_check(state, caller, error);
+    if (status < 0)
+        close_fd(&state->fd);
+    return status;
 }
 
 int state_take_scratch(const struct state *state, const char *id, char *path, struct error *error)
@@ -71,9 +63,31 @@ void state_remove_scratch(const struct state *state, const char *id)
         tree_remove(parent, id);
 }
 
+int state_remove(const struct state *state, int folder, const char *name)
+{
+    /* Once it is among the scratch folders, a later run finishes what a kill interrupts. */
+    auto_close int parent = make_folders(state->fd, SCRATCH, 0700);
+    char aside[NAME_MAX + 1];
+    snprintf(aside, sizeof aside, "%.100s.removed", name);
+    if (parent >= 0 && renameat(folder, name, parent, aside) == 0) {
+        tree_remove(parent, aside);
+        return 0;
+    }
+    return tree_remove(folder, name); /* The disk may be too full even for a new name. */
+}
+
 void state_sweep(const struct state *state)
 {
     auto_close int parent = open_beneath(state->fd, SCRATCH, O_PATH);
     if (parent >= 0)
         lease_sweep(parent, "", tree_remove);
+}
+
+int state_size_setting(const char *variable, uint64_t *bytes, struct error *error)
+{
+    static const struct quantity size = {DIMENSION_BYTES, MIB, KIB, 1024 * TIB};
+    const char *text = getenv(variable);
+    if (text && text[0] && quantity_parse(&size, text, bytes, error) < 0)
+        return error_prefix(error, "%s", variable);
+    return 0;
 }

@@ -1,11 +1,14 @@
 /*
  * The state folder:
  *
- *   changes/PROJECT/ID/   changes kept from one run (store.h); PROJECT is a hash of its folder
+ *   changes/PROJECT/ID/   changes kept from one run (catalog.h)
+ *   audit.*               the audit record (audit/chain.h)
  *   scratch/ID/           disk space of a run in progress, removed by it or by a later run
  *   listings/             what was found in very large folders (listing_cache.h)
  */
 #pragma once
+
+#include <stdint.h>
 
 #include "host/caller.h"
 
@@ -23,5 +26,11 @@ int state_take_scratch(const struct state *state, const char *id, char *path, st
 
 void state_remove_scratch(const struct state *state, const char *id);
 
+/* Removes a folder that lies in the state folder. */
+int state_remove(const struct state *state, int folder, const char *name);
+
 /* Removes the scratch space that killed runs left. */
 void state_sweep(const struct state *state);
+
+/* Replaces *bytes by the size that this environment variable gives, if it is set. */
+int state_size_setting(const char *variable, uint64_t *bytes, struct error *error);

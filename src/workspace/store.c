@@ -1,6 +1,5 @@
 #include "workspace/store.h"
 
-#include <inttypes.h>
 #include <jansson.h>
 #include <search.h>
 #include <stdio.h>
@@ -8,14 +7,12 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/text.h"
+#include "base/json.h"
 #include "base/tree.h"
+#include "workspace/catalog.h"
+#include "workspace/manifest.h"
 
 #define STAGING "changes"
-
-enum {
-    FORMAT_VERSION = 1
-};
 
 struct writer {
     FILE *manifest;
@@ -29,52 +26,11 @@ struct stored_file {
     json_t *extents;
 };
 
-struct shelf {
-    char path[32];
-};
-
-/* FNV-1a. A collision only puts two projects on one shelf; each set names its own. */
-static struct shelf shelf_of(const char *project)
-{
-    uint64_t hash = 0xcbf29ce484222325;
-    for (; *project; project++)
-        hash = (hash ^ (unsigned char)*project) * 0x100000001b3;
-    struct shelf shelf;
-    snprintf(shelf.path, sizeof shelf.path, "changes/%016" PRIx64, hash);
-    return shelf;
-}
-
-/* JSON holds only UTF-8, so other bytes, and the percent sign, are written as %XX. */
-static json_t *encode_path(const char *path)
-{
-    auto_buffer struct buffer text = {0};
-    for (size_t left = strlen(path); left > 0;) {
-        uint32_t c;
-        size_t size = utf8_decode(path, left, &c);
-        if (size == 0 || c == '%')
-            buffer_printf(&text, "%%%02X", (unsigned char)*path);
-        else
-            buffer_append(&text, path, size);
-        path += size ? size : 1;
-        left -= size ? size : 1;
-    }
-    return text.failed ? NULL : json_string(buffer_text(&text));
-}
-
-/* Takes the item, and returns the array or NULL, so that calls can be chained. */
-static json_t *append(json_t *array, json_t *item)
-{
-    if (json_array_append_new(array, item) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}
-
 static json_t *encode_paths(const struct strings *paths)
 {
     json_t *array = json_array();
     for (size_t i = 0; i < paths->count; i++)
-        array = append(array, encode_path(paths->items[i]));
+        array = json_appended(array, manifest_encode_path(paths->items[i]));
     return array;
 }
 
@@ -94,12 +50,17 @@ static json_t *describe_set(const struct change_set *set)
 {
     json_t *roots = json_array();
     for (size_t i = 0; i < set->layer_count; i++)
-        roots = append(roots, json_pack("{s:o,s:o}", "path", encode_path(set->layers[i].root),
-                                        "hidden", encode_paths(&set->layers[i].hidden)));
-    return json_pack("{s:i,s:s,s:o,s:I,s:o,s:o,s:I}", "version", FORMAT_VERSION, "id", set->id,
-                     "project", encode_path(set->project), "started_ns",
-                     (json_int_t)nanoseconds(set->started), "roots", roots, "guarded",
-                     encode_paths(set->guarded), "changes", (json_int_t)set->changes->count);
+        roots = json_appended(roots, json_pack("{s:o,s:o}", "path",
+                                               manifest_encode_path(set->layers[i].root), "hidden",
+                                               encode_paths(&set->layers[i].hidden)));
+    json_int_t listed = 0;
+    for (size_t i = 0; i < set->changes->count; i++)
+        listed += !set->changes->items[i].implied;
+    return json_pack("{s:i,s:s,s:o,s:I,s:I,s:o,s:o,s:I,s:I}", "version", MANIFEST_VERSION, "id",
+                     set->id, "project", manifest_encode_path(set->project), "started_ns",
+                     (json_int_t)set->started_ns, "ended_ns", (json_int_t)wall_clock_ns(), "roots",
+                     roots, "guarded", encode_paths(set->guarded), "lines",
+                     (json_int_t)set->changes->count, "changes", listed);
 }
 
 static int store_extents(struct writer *writer, int file, off_t size, json_t *extents)
@@ -161,6 +122,9 @@ static int add_file(struct writer *writer, const struct change *change, json_t *
             record, "modified",
             json_pack("[I,i]", (json_int_t)info.st_mtim.tv_sec, (int)info.st_mtim.tv_nsec)) < 0)
         return -ENOMEM;
+    if (info.st_nlink > 1 &&
+        json_object_set_new(record, "inode", json_integer((json_int_t)info.st_ino)) < 0)
+        return -ENOMEM;
     int status = known ? 0 : store_extents(writer, file, info.st_size, extents);
     if (status == 0 && !known && info.st_nlink > 1)
         status = remember_link(writer, info.st_ino, extents);
@@ -172,7 +136,7 @@ static int add_link(const struct change *change, json_t *record)
     char target[PATH_MAX];
     auto_close int link = open_beneath(change->layer->upper, change->path, O_PATH | O_NOFOLLOW);
     int status = link < 0 ? link : read_link(link, "", target);
-    if (status == 0 && json_object_set_new(record, "target", encode_path(target)) < 0)
+    if (status == 0 && json_object_set_new(record, "target", manifest_encode_path(target)) < 0)
         return -ENOMEM;
     return status;
 }
@@ -180,9 +144,13 @@ static int add_link(const struct change *change, json_t *record)
 static int write_change(struct writer *writer, const struct change_set *set,
                         const struct change *change)
 {
-    json_t *record = json_pack("{s:i,s:o,s:i,s:i}", "root", (int)(change->layer - set->layers),
-                               "path", encode_path(change->path), "old_mode", (int)change->old_mode,
-                               "new_mode", (int)change->new_mode);
+    const struct stamp *base = &change->base;
+    json_t *record = json_pack(
+        "{s:i,s:o,s:i,s:i,s:b,s:b,s:[i,b,I,I,I]}", "root", (int)(change->layer - set->layers),
+        "path", manifest_encode_path(change->path), "old_mode", (int)change->old_mode, "new_mode",
+        (int)change->new_mode, "implied", change->implied, "vanished", change->vanished, "base",
+        (int)base->mode, base->has_other_names, (json_int_t)base->size,
+        (json_int_t)base->modified_ns, (json_int_t)base->changed_ns);
     int status = 0;
     if (record && S_ISREG(change->new_mode))
         status = add_file(writer, change, record);
@@ -197,8 +165,8 @@ static int write_change(struct writer *writer, const struct change_set *set,
 static int write_set(int folder, const struct change_set *set)
 {
     int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
-    auto_close int data = openat(folder, "data", flags, 0600);
-    auto_close int manifest = openat(folder, "manifest.jsonl", flags, 0600);
+    auto_close int data = openat(folder, DATA_FILE, flags, 0600);
+    auto_close int manifest = openat(folder, MANIFEST_FILE, flags, 0600);
     struct writer writer = {.data = data};
     if (data < 0 || manifest < 0 || !(writer.manifest = fdopen(manifest, "w")))
         return negative_errno();
@@ -217,18 +185,7 @@ int store_save(const struct state *state, int scratch, const struct change_set *
 {
     auto_close int folder = make_folders(scratch, STAGING, 0700);
     int status = folder < 0 ? folder : write_set(folder, set);
-    auto_close int shelf =
-        status < 0 ? status : make_folders(state->fd, shelf_of(set->project).path, 0700);
-    status = shelf < 0 ? shelf : or_errno(renameat(scratch, STAGING, shelf, set->id));
+    if (status == 0)
+        status = catalog_add(state, scratch, STAGING, set->project, set->id);
     return status < 0 ? fail(error, -status, "cannot write to %s", state->named) : 0;
-}
-
-size_t store_count(const struct state *state, const char *project)
-{
-    auto_close int shelf = open_beneath(state->fd, shelf_of(project).path, LIST_FOLDER);
-    struct listing listing = {.fd = shelf};
-    size_t count = 0;
-    while (shelf >= 0 && listing_next(&listing))
-        count++;
-    return count;
 }

@@ -1,4 +1,4 @@
-/* Keeps a run's changes in the state folder. docs/architecture.md describes the format. */
+/* Keeps a run's changes in the state folder. manifest.h reads them back. */
 #pragma once
 
 #include "workspace/changes.h"
@@ -7,7 +7,7 @@
 struct change_set {
     const char *id;
     const char *project;
-    struct timespec started; /* a project file that changed after this conflicts with the set */
+    int64_t started_ns; /* a project file that changed after this conflicts with the set */
     const struct layer *layers;
     size_t layer_count;
     const struct strings *guarded; /* host files that steer holdfast, such as the policy file */
@@ -17,6 +17,3 @@ struct change_set {
 /* Builds the set in the folder `scratch` and then moves it into place, so it is whole or absent. */
 int store_save(const struct state *state, int scratch, const struct change_set *set,
                struct error *error);
-
-/* How many sets are kept for this folder. */
-size_t store_count(const struct state *state, const char *project);

@@ -1,0 +1,107 @@
+#include "cli/sets.h"
+
+#include <string.h>
+
+#include "base/json.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "cli/say.h"
+
+enum {
+    ID_PREFIX_AT_LEAST = 4,
+    OTHERS_NAMED = 10
+};
+
+static int find_by_id(const struct catalog *catalog, const char *id,
+                      const struct catalog_entry **chosen, struct error *error)
+{
+    size_t matches = 0;
+    for (size_t i = 0; i < catalog->count; i++) {
+        const struct catalog_entry *entry = &catalog->items[i];
+        bool is_exact = strcmp(entry->id, id) == 0;
+        if (is_exact || (strlen(id) >= ID_PREFIX_AT_LEAST && starts_with(entry->id, id))) {
+            *chosen = entry;
+            matches++;
+        }
+        if (is_exact)
+            return 0;
+    }
+    if (matches > 1)
+        return refuse(error, "%zu ids start with %s. `holdfast ls` lists them", matches, id);
+    if (matches == 0)
+        return refuse(error, "no changes are kept under the id '%s'. `holdfast ls` lists them%s",
+                      id,
+                      access(id, F_OK) == 0 || strpbrk(id, "./") ? ", and paths go after --" : "");
+    return 0;
+}
+
+int sets_choose(const struct invocation *invocation, struct catalog *catalog,
+                const struct catalog_entry **chosen, struct error *error)
+{
+    const char *folder = invocation->caller.folder;
+    *chosen = NULL;
+    if (catalog_read(catalog, &invocation->state, invocation->id ? NULL : folder, error) < 0)
+        return -error->code;
+    if (invocation->id)
+        return find_by_id(catalog, invocation->id, chosen, error);
+    if (catalog->count > 0)
+        *chosen = &catalog->items[catalog->count - 1];
+    else if (invocation->paths[0])
+        return refuse(error, "no changes are kept for %s", folder);
+    else
+        say("No changes are kept for this folder. `holdfast ls` lists those of others.");
+    return 0;
+}
+
+/* A relative path starts at the current folder if that is in the project, and else at the project.
+ */
+static int make_absolute(const struct invocation *invocation, const char *project,
+                         struct strings *paths, struct error *error)
+{
+    const char *folder = invocation->caller.folder;
+    for (char **given = invocation->paths; *given; given++) {
+        char path[PATH_MAX];
+        if (!(*given)[0] ||
+            path_clean(path, path_within(folder, project) ? folder : project, *given) < 0)
+            return refuse(error, "a path after -- is empty or too long");
+        if (strings_add(paths, path) < 0)
+            return out_of_memory(error);
+    }
+    return 0;
+}
+
+int sets_review(const struct invocation *invocation, const struct catalog_entry *entry,
+                bool for_change, struct review *review, struct error *error)
+{
+    auto_strings struct strings paths = {0};
+    int status = review_open(review, &invocation->state, entry, for_change, error);
+    if (status == 0)
+        status = make_absolute(invocation, review->manifest.project, &paths, error);
+    if (status == 0)
+        status = review_select(review, &paths, error);
+    return status < 0 ? status : review_examine(review, error);
+}
+
+void sets_mention_others(const struct invocation *invocation, const struct catalog *catalog,
+                         const struct catalog_entry *chosen)
+{
+    if (invocation->id || catalog->count < 2)
+        return;
+    auto_buffer struct buffer ids = {0};
+    size_t others = catalog->count - 1;
+    for (size_t named = 0; named < others && named < OTHERS_NAMED; named++)
+        buffer_printf(&ids, "%s%s", named ? ", " : "", catalog->items[others - 1 - named].id);
+    say("That was %s, the newest of this folder. Also kept: %s%s.", chosen->id, buffer_text(&ids),
+        others > OTHERS_NAMED ? " and more" : "");
+}
+
+json_t *sets_describe_change(const struct review *review, size_t index)
+{
+    const struct kept_change *change = &review->manifest.changes[index];
+    const struct assessment *assessment = &review->assessments[index];
+    char name[PATH_MAX];
+    review_name(review, change, PATH_MAX, name);
+    return json_pack("{s:o,s:s,s:s?}", "path", json_of_bytes(name), "kind",
+                     change_kind(change->old_mode, change->new_mode), "held",
+                     assessment->selected ? NULL : hold_name(assessment->hold));
+}

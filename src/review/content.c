@@ -1,0 +1,52 @@
+#include "review/content.h"
+
+#include "base/io.h"
+
+int content_write(int data, const struct kept_change *change, int to)
+{
+    off_t end = 0;
+    for (size_t i = 0; i < change->extent_count; i++) {
+        const struct extent *extent = &change->extents[i];
+        if (extent->start != end && lseek(to, extent->start, SEEK_SET) < 0)
+            return negative_errno();
+        int status = copy_range(data, extent->stored_at, extent->length, to);
+        if (status < 0)
+            return status;
+        end = extent->start + extent->length;
+    }
+    return end == change->size ? 0 : or_errno(ftruncate(to, change->size));
+}
+
+int content_read(int data, const struct kept_change *change, char *bytes)
+{
+    for (size_t i = 0; i < change->extent_count; i++) {
+        const struct extent *extent = &change->extents[i];
+        ssize_t length =
+            pread(data, bytes + extent->start, (size_t)extent->length, extent->stored_at);
+        if (length != extent->length)
+            return length < 0 ? negative_errno() : -ENODATA;
+    }
+    return 0;
+}
+
+static bool is_zero_between(int file, off_t start, off_t end)
+{
+    int more;
+    for (off_t length = 0; (more = next_extent(file, end, &start, &length)) > 0; start += length)
+        if (!same_bytes(file, start, -1, 0, length))
+            return false;
+    return more == 0;
+}
+
+bool content_equals(int data, const struct kept_change *change, int file)
+{
+    off_t end = 0;
+    for (size_t i = 0; i < change->extent_count; i++) {
+        const struct extent *extent = &change->extents[i];
+        if (!is_zero_between(file, end, extent->start) ||
+            !same_bytes(file, extent->start, data, extent->stored_at, extent->length))
+            return false;
+        end = extent->start + extent->length;
+    }
+    return is_zero_between(file, end, change->size);
+}

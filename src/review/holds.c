@@ -1,0 +1,302 @@
+#include "review/holds.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/io.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/tree.h"
+#include "host/git.h"
+#include "host/gitconfig.h"
+#include "workspace/runs_later.h"
+
+enum {
+    CONFIG_BYTES_MAX = 1 << 20,
+    LINK_HOPS_MAX = 8
+};
+
+/* In a git folder, only these hold nothing that git would run or obey. */
+static const char *const git_data_folders[] = {"lfs", "logs", "objects", "refs", "reftable", NULL};
+static const char *const git_state_files[] = {
+    "AUTO_MERGE",
+    "CHERRY_PICK_HEAD",
+    "COMMIT_EDITMSG",
+    "FETCH_HEAD",
+    "HEAD",
+    "MERGE_HEAD",
+    "MERGE_MODE",
+    "MERGE_MSG",
+    "ORIG_HEAD",
+    "REBASE_HEAD",
+    "REVERT_HEAD",
+    "SQUASH_MSG",
+    "TAG_EDITMSG",
+    "index",
+    "packed-refs",
+    "shallow",
+    NULL,
+};
+
+/* Paths below one root that the host will run, though nothing in their names says so. */
+struct aliases {
+    const char *root;
+    const char *folder; /* where the relative paths being read start */
+    struct strings paths;
+    int status;
+};
+
+static void add_alias(struct aliases *aliases, const char *folder, const char *target)
+{
+    char path[PATH_MAX];
+    char next[PATH_MAX];
+    if (path_clean(path, folder, target) < 0)
+        return;
+    for (int hops = 0; aliases->status == 0 && hops < LINK_HOPS_MAX; hops++) {
+        const char *rest = path_below(path, aliases->root);
+        char real[PATH_MAX];
+        const char *real_rest = realpath(path, real) ? path_below(real, aliases->root) : NULL;
+        if (rest && rest[0])
+            aliases->status = strings_add(&aliases->paths, rest);
+        if (real_rest && real_rest[0] && aliases->status == 0)
+            aliases->status = strings_add(&aliases->paths, real_rest);
+        if (read_link(AT_FDCWD, path, next) < 0)
+            return;
+        path_drop_last(path);
+        if (path_clean(path, path, next) < 0)
+            return;
+    }
+}
+
+static void note_git_setting(const struct git_setting *setting, void *context)
+{
+    struct aliases *aliases = context;
+    bool is_core = strcmp(setting->section, "core") == 0;
+    if (is_core &&
+        (strcmp(setting->key, "hookspath") == 0 || strcmp(setting->key, "fsmonitor") == 0))
+        add_alias(aliases, aliases->root, setting->value);
+    else if (starts_with(setting->section, "include") && strcmp(setting->key, "path") == 0)
+        add_alias(aliases, aliases->folder, setting->value);
+}
+
+/* Hooks are often links to scripts in the work tree, and settings folders to shared ones. */
+static void follow_links_in(struct aliases *aliases, const char *name)
+{
+    char folder[PATH_MAX];
+    char target[PATH_MAX];
+    if (path_join(folder, aliases->root, name) < 0)
+        return;
+    if (read_link(AT_FDCWD, folder, target) == 0)
+        add_alias(aliases, aliases->root, name);
+    auto_close int fd = open_exact(folder, LIST_FOLDER);
+    struct listing listing = {.fd = fd};
+    for (const struct dirent64 *entry; fd >= 0 && (entry = listing_next(&listing));)
+        if (entry->d_type == DT_LNK)
+            add_alias(aliases, folder, entry->d_name);
+}
+
+static int find_aliases(struct aliases *aliases, int root)
+{
+    for (const char *const *name = runs_later_names; *name; name++)
+        follow_links_in(aliases, *name);
+    follow_links_in(aliases, ".git/hooks");
+    char git[PATH_MAX];
+    auto_buffer struct buffer config = {0};
+    aliases->folder = git;
+    if (path_join(git, aliases->root, ".git") == 0 &&
+        read_file(root, ".git/config", &config, CONFIG_BYTES_MAX) == 0)
+        gitconfig_parse(buffer_text(&config), note_git_setting, aliases);
+    aliases->folder = NULL;
+    return aliases->status;
+}
+
+/* The stronger reason stays, and of two alike the one that takes the longer name to lift. */
+static void hold(struct assessment *assessment, enum hold reason, size_t length)
+{
+    if (reason > assessment->hold)
+        assessment->hold = reason;
+    if (length > assessment->hold_length)
+        assessment->hold_length = length;
+}
+
+/* Holds what lies at or below `guarded`, and a link that would redirect the way to it. */
+static void hold_near(struct assessment *assessment, const struct kept_change *change,
+                      const char *guarded, enum hold reason)
+{
+    if (path_within(change->path, guarded))
+        hold(assessment, reason, strlen(guarded));
+    else if (S_ISLNK(change->new_mode) && path_within(guarded, change->path))
+        hold(assessment, reason, strlen(change->path));
+}
+
+/* Case is ignored, because some file systems ignore it. */
+static bool names_one_of(const char *part, size_t length, const char *const *names)
+{
+    for (; *names; names++)
+        if (strlen(*names) == length && strncasecmp(part, *names, length) == 0)
+            return true;
+    return false;
+}
+
+static bool is_git_folder_now(int root, const char *path, size_t length)
+{
+    char prefix[PATH_MAX];
+    path_format(prefix, "%.*s", (int)length, path);
+    auto_close int folder = open_beneath(root, prefix, O_PATH | O_DIRECTORY);
+    return folder >= 0 && git_is_folder(folder);
+}
+
+static bool is_git_data(const struct kept_change *change, const char *rest)
+{
+    size_t length = strcspn(rest, "/");
+    if (S_ISLNK(change->new_mode) || strcasestr(rest, "alternates"))
+        return false;
+    if (names_one_of(rest, length, git_data_folders))
+        return true;
+    return !rest[length] && !S_ISDIR(change->new_mode) &&
+           (is_one_of(rest, git_state_files) || starts_with(rest, "sharedindex."));
+}
+
+/* `rest` is the part of the path below a git folder. Those of submodules and worktrees nest in it.
+ */
+static void judge_in_git(struct assessment *assessment, const struct kept_change *change, int root,
+                         const char *rest)
+{
+    const char *path = change->path;
+    if (starts_with(rest, "modules/") || starts_with(rest, "worktrees/"))
+        for (const char *slash = rest; (slash = strchr(slash + 1, '/'));)
+            if (is_git_folder_now(root, path, (size_t)(slash - path)))
+                rest = slash + 1;
+    size_t first_part = (size_t)(rest - path) + strcspn(rest, "/");
+    bool in_data = names_one_of(rest, strcspn(rest, "/"), git_data_folders);
+    if (!is_git_data(change, rest))
+        hold(assessment, HOLD_RUNS_LATER, in_data ? strlen(path) : first_part);
+}
+
+/* What a sibling of the last change already found out about the folders above it. */
+struct ancestry {
+    const struct kept_change *of;
+    bool in_git;
+    size_t git_length;
+};
+
+static bool shares_parent(const struct kept_change *a, const struct kept_change *b)
+{
+    size_t length = (size_t)(path_last(a->path) - a->path);
+    return b && (size_t)(path_last(b->path) - b->path) == length &&
+           strncmp(a->path, b->path, length) == 0;
+}
+
+/* A git folder is known by its name or, as a bare one or a worktree's repository is, by content. */
+static void find_git_folder(struct ancestry *known, const struct kept_change *change, int root)
+{
+    if (shares_parent(change, known->of))
+        return;
+    *known = (struct ancestry){.of = change, .in_git = git_is_folder(root)};
+    const char *path = change->path;
+    for (const char *part = path, *slash; !known->in_git && (slash = strchr(part, '/'));
+         part = slash + 1) {
+        known->git_length = (size_t)(slash - path);
+        known->in_git =
+            strncasecmp(part, ".git/", 5) == 0 || is_git_folder_now(root, path, known->git_length);
+    }
+}
+
+static void judge_names(struct assessment *assessment, const struct kept_change *change)
+{
+    const char *path = change->path;
+    const char *last = path_last(path);
+    for (const char *part = path; part <= last; part += strcspn(part, "/") + 1)
+        if (names_one_of(part, strcspn(part, "/"), runs_later_names))
+            hold(assessment, HOLD_RUNS_LATER, (size_t)(part - path) + strcspn(part, "/"));
+    /* A .git that is no folder points to one, and a HEAD can make any folder into one. */
+    bool is_file = change->new_mode && !S_ISDIR(change->new_mode);
+    bool was_file = change->old_mode && !S_ISDIR(change->old_mode);
+    if ((strcasecmp(last, ".git") == 0 && (is_file || was_file)) ||
+        (strcmp(last, "HEAD") == 0 && is_file))
+        hold(assessment, HOLD_RUNS_LATER, strlen(path));
+    else if (strcasecmp(last, ".git") == 0) {
+        assessment->in_git = true;
+        assessment->git_length = strlen(path);
+    }
+}
+
+static void judge_hidden(struct assessment *assessment, const struct kept_change *change,
+                         const struct kept_root *root, int root_fd)
+{
+    char prefix[PATH_MAX];
+    path_join(prefix, "", change->path);
+    for (; prefix[0]; path_drop_last(prefix)) {
+        /* A .env that the user has made since the run is no more the command's to replace. */
+        struct stat info;
+        bool is_new_secret =
+            is_env_file_name(prefix) && !strchr(prefix, '/') && !change->old_mode &&
+            fstatat(root_fd, prefix, &info, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISDIR(info.st_mode);
+        if (is_new_secret || strings_search(&root->hidden, prefix))
+            hold(assessment, HOLD_HIDDEN, strlen(prefix));
+    }
+}
+
+static int find_steering(const struct manifest *manifest, struct aliases *steering)
+{
+    for (size_t i = 0; i < manifest->guarded.count; i++)
+        add_alias(steering, "/", manifest->guarded.items[i]);
+    return steering->status;
+}
+
+static int mark_root(struct review *review, size_t index)
+{
+    const struct manifest *manifest = &review->manifest;
+    const struct kept_root *root = &manifest->roots[index];
+    int fd = review->roots[index];
+    struct aliases run = {.root = root->path};
+    struct aliases steering = {.root = root->path};
+    int status = find_aliases(&run, fd) < 0 || find_steering(manifest, &steering) < 0 ? -ENOMEM : 0;
+    struct ancestry known = {0};
+    for (size_t i = 0; status == 0 && i < manifest->count; i++) {
+        const struct kept_change *change = &manifest->changes[i];
+        struct assessment *assessment = &review->assessments[i];
+        if (change->root != index)
+            continue;
+        find_git_folder(&known, change, fd);
+        *assessment = (struct assessment){.in_git = known.in_git, .git_length = known.git_length};
+        if (known.in_git)
+            judge_in_git(assessment, change, fd,
+                         change->path + known.git_length + !!known.git_length);
+        else
+            judge_names(assessment, change);
+        for (size_t a = 0; a < run.paths.count; a++)
+            hold_near(assessment, change, run.paths.items[a], HOLD_RUNS_LATER);
+        for (size_t s = 0; s < steering.paths.count; s++)
+            hold_near(assessment, change, steering.paths.items[s], HOLD_STEERS);
+        judge_hidden(assessment, change, root, fd);
+    }
+    strings_free(&run.paths);
+    strings_free(&steering.paths);
+    return status;
+}
+
+int holds_mark(struct review *review, struct error *error)
+{
+    for (size_t i = 0; i < review->manifest.root_count; i++)
+        if (mark_root(review, i) < 0)
+            return out_of_memory(error);
+    return 0;
+}
+
+const char *hold_name(enum hold hold)
+{
+    static const char *const names[] = {NULL, "runs_later", "steers_holdfast", "hidden"};
+    return names[hold];
+}
+
+const char *hold_reason(enum hold hold)
+{
+    static const char *const reasons[] = {
+        [HOLD_NONE] = "",
+        [HOLD_RUNS_LATER] = "programs outside the sandbox may run or obey it",
+        [HOLD_STEERS] = "it is the run's policy or result file",
+        [HOLD_HIDDEN] = "it would replace what the command could not see",
+    };
+    return reasons[hold];
+}

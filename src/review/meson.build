@@ -1,0 +1,17 @@
+review = declare_dependency(
+    dependencies: [workspace, libmd, zlib],
+    link_with: static_library(
+        'review',
+        'apply.c',
+        'content.c',
+        'examine.c',
+        'git_binary.c',
+        'holds.c',
+        'lines.c',
+        'patch.c',
+        'review.c',
+        'select.c',
+        'versions.c',
+        dependencies: [workspace, libmd, zlib],
+    ),
+)

@@ -1,0 +1,126 @@
+#include "sandbox/record.h"
+
+#include <string.h>
+
+#include "audit/append.h"
+#include "audit/link.h"
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "policy/show.h"
+
+enum {
+    PROGRAM_NAME_MAX = 64,
+    ARGUMENTS_BYTES_MAX = 65536
+};
+
+/* Cut at a blank or "=", in case a whole command line or an assignment was given as the program. */
+static json_t *program_name(char *const *arguments)
+{
+    if (!arguments || !arguments[0])
+        return json_null();
+    char word[PATH_MAX];
+    snprintf(word, sizeof word, "%.*s", (int)strcspn(arguments[0], " \t\n="), arguments[0]);
+    const char *name = path_last(word);
+    return json_of_span(name, strnlen(name, PROGRAM_NAME_MAX));
+}
+
+static json_t *digest_of_buffer(const struct buffer *bytes)
+{
+    return bytes->failed ? NULL : json_string(digest_of(buffer_text(bytes), bytes->length).hex);
+}
+
+static json_t *command_digest(char *const *arguments)
+{
+    auto_buffer struct buffer bytes = {0};
+    for (; *arguments; arguments++)
+        buffer_append(&bytes, *arguments, strlen(*arguments) + 1);
+    return digest_of_buffer(&bytes);
+}
+
+static json_t *policy_digest(const struct policy *policy)
+{
+    auto_buffer struct buffer text = {0};
+    struct error error;
+    if (policy_show(&text, policy, FORMAT_JSON, &error) < 0)
+        return error.refused ? json_null() : NULL;
+    return digest_of_buffer(&text);
+}
+
+static int add_arguments(json_t *details, char *const *arguments)
+{
+    json_t *list = json_array();
+    size_t room = ARGUMENTS_BYTES_MAX;
+    bool is_cut = false;
+    for (; *arguments && !is_cut; arguments++) {
+        is_cut = strlen(*arguments) >= room;
+        list = json_appended(list, json_of_span(*arguments, strnlen(*arguments, room)));
+        room -= smaller(room, strlen(*arguments) + 1);
+    }
+    return json_object_set_new(details, "arguments", list) |
+           json_object_set_new(details, "arguments_truncated", json_boolean(is_cut));
+}
+
+static json_t *task_id(const struct sandbox_request *request)
+{
+    return request->task_id ? json_of_bytes(request->task_id) : json_null();
+}
+
+int record_start(const struct sandbox *sandbox, struct error *error)
+{
+    const struct sandbox_request *request = &sandbox->request;
+    const char *id = sandbox->result->id;
+    struct audit_batch batch = {0};
+    audit_add(&batch, "created", id,
+              json_pack("{s:o,s:I,s:o,s:s,s:o}", "task_id", task_id(request), "uid",
+                        (json_int_t)sandbox->caller.own.uid, "folder",
+                        json_of_bytes(sandbox->view.start_folder), "isolation", "container",
+                        "policy_sha256", policy_digest(request->policy)));
+    json_t *started = json_pack("{s:o,s:o}", "program", program_name(request->arguments),
+                                "command_sha256", command_digest(request->arguments));
+    if (request->policy->audit == AUDIT_FULL)
+        batch.failed |= add_arguments(started, request->arguments) < 0;
+    audit_add(&batch, "started", id, started);
+    return audit_commit(&batch, &sandbox->state, error);
+}
+
+static void add_refusals(struct audit_batch *batch, const struct result *result)
+{
+    for (size_t i = 0; i < result->denial_count; i++) {
+        const struct denial *denial = &result->denials[i];
+        if (strcmp(denial->kind, "limit") == 0)
+            audit_add(batch, "limit", result->id,
+                      json_pack("{s:s,s:b}", "limit", denial->target, "survived", true));
+        else
+            audit_add(batch, "denied", result->id,
+                      json_pack("{s:s,s:s,s:I}", "kind", denial->kind, "target", denial->target,
+                                "count", (json_int_t)denial->count));
+    }
+    if (result->limit)
+        audit_add(batch, "limit", result->id,
+                  json_pack("{s:s,s:b}", "limit", result->limit, "survived", false));
+}
+
+static json_t *last_line(const struct sandbox_request *request, const struct result *result)
+{
+    return json_pack(
+        "{s:o,s:n,s:o,s:I,s:o,s:o,s:b,s:s,s:s?}", "task_id", task_id(request), "tenant", "runtime",
+        program_name(request->arguments), "duration_ms", (json_int_t)result->duration_ms,
+        "exit_code", result->exit_code < 0 ? json_null() : json_integer(result->exit_code),
+        "signal", result->signal ? json_string(signal_name(result->signal).text) : json_null(),
+        "network_access", false, "status", status_name(result->status), "cause",
+        cause_name(result->cause));
+}
+
+int record_end(const struct state *state, const struct sandbox_request *request,
+               const struct result *result, struct error *error)
+{
+    struct audit_batch batch = {0};
+    add_refusals(&batch, result);
+    if (result->change_count > 0 || result->output_count > 0)
+        audit_add(&batch, "collected", result->id,
+                  json_pack("{s:I,s:b,s:I}", "changes", (json_int_t)result->change_count, "kept",
+                            result->changes_kept, "outputs", (json_int_t)result->output_count));
+    audit_add(&batch, "finished", result->id, last_line(request, result));
+    return audit_commit(&batch, state, error);
+}

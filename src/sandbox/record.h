@@ -1,0 +1,11 @@
+/* What a run writes to the audit record: facts and digests, and none of its code or output. */
+#pragma once
+
+#include "sandbox/sandbox.h"
+
+/* The command is sent only after this has succeeded. */
+int record_start(const struct sandbox *sandbox, struct error *error);
+
+/* A run's denials, limits, what was collected, and its last line. `request` may lack a policy. */
+int record_end(const struct state *state, const struct sandbox_request *request,
+               const struct result *result, struct error *error);
