@@ -116,18 +116,33 @@ static int rotate(struct log *log)
     return status < 0 ? status : open_current(log);
 }
 
+/* A new head would otherwise vouch for a record whose end had been cut off. */
+static void confess_lost_head(struct log *log, struct buffer *lines)
+{
+    struct audit_batch batch = {0};
+    audit_add(&batch, AUDIT_HEAD_LOST, "", json_object());
+    lines->failed |= batch.failed;
+    if (!batch.failed)
+        link_append_line(lines, batch.objects.items[0], &log->head.last);
+    strings_free(&batch.objects);
+}
+
 static int append(struct log *log, const struct strings *objects, uint64_t rotate_at)
 {
     int status = open_current(log);
     if (status == 0)
         status = recover(log);
-    if (status == 0 && !log->head.exists)
+    /* The head comes before the first line, so no crash leaves lines without one. */
+    bool head_was_lost = !log->head.exists && log->size > 0;
+    if (status == 0 && !log->head.exists && !head_was_lost)
         status = audit_head_write(log->lock, &log->head);
     if (status == 0 && (uint64_t)log->size >= rotate_at)
         status = rotate(log);
     if (status < 0)
         return status;
     auto_buffer struct buffer lines = {0};
+    if (head_was_lost)
+        confess_lost_head(log, &lines);
     for (size_t i = 0; i < objects->count; i++)
         link_append_line(&lines, objects->items[i], &log->head.last);
     status = lines.failed ? -ENOMEM : write_all(log->fd, lines.data, lines.length);

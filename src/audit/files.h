@@ -13,6 +13,7 @@
 
 #define AUDIT_CURRENT "audit.jsonl"
 #define AUDIT_HEAD "audit.head"
+#define AUDIT_HEAD_LOST "head_lost" /* the event that says so */
 #define AUDIT_OLDER "audit.%012" PRIu64 ".jsonl"
 
 struct audit_head {

@@ -105,6 +105,7 @@ static void PRINTF_LIKE(3, 4)
 
 static void check_line(const struct audit_line *line, void *context)
 {
+    static const char lost_head[] = "\"event\":\"" AUDIT_HEAD_LOST "\"";
     struct audit_verdict *verdict = context;
     const struct link *last = &verdict->last;
     struct link link;
@@ -127,6 +128,10 @@ static void check_line(const struct audit_line *line, void *context)
     else if (link.seq == verdict->head.last.seq &&
              strcmp(link.hash.hex, verdict->head.last.hash.hex) != 0)
         report(verdict, line, "this line was replaced");
+    else if (memmem(line->text, line->length, lost_head, strlen(lost_head)))
+        report(verdict, line, AUDIT_HEAD " had been lost, so lines may be gone before this one");
+    if (verdict->first_seq == 0)
+        verdict->first_seq = link.seq;
     verdict->last = link;
 }
 

@@ -20,6 +20,7 @@ int audit_read(const struct state *state, struct audit_head *head, audit_visitor
 struct audit_verdict {
     struct audit_head head;
     uint64_t lines;
+    uint64_t first_seq; /* above 1 once old files have rotated away */
     struct link last;
     size_t problem_count;
     struct strings problems; /* the first few */

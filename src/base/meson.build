@@ -11,6 +11,7 @@ base = declare_dependency(
         'lease.c',
         'list.c',
         'path.c',
+        'resolve.c',
         'text.c',
         'tree.c',
         include_directories: source_root,

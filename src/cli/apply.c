@@ -70,16 +70,27 @@ static void name_paths(const struct review *review, enum outcome outcome)
         say("  and %zu more, which --json lists", count - PATHS_NAMED_MAX);
 }
 
+static bool conflicts_in_git(const struct review *review)
+{
+    for (size_t i = 0; i < review->manifest.count; i++)
+        if (review->assessments[i].in_git && outcome_of(review, i) == CONFLICTING)
+            return true;
+    return false;
+}
+
 static void tell_person(const struct review *review, bool went_ahead)
 {
     size_t applied = count_of(review, APPLIED);
     if (went_ahead)
-        say("Applied %zu change%s to %s.", applied, plural(applied), review->manifest.project);
+        say("Applied %zu change%s of %s to %s.", applied, plural(applied), review->entry->id,
+            review->manifest.project);
     if (count_of(review, CONFLICTING) > 0) {
         say("%s changed outside the sandbox since the run began:",
             went_ahead ? "Not applied, as these have" : "Nothing was applied, as these have");
         name_paths(review, CONFLICTING);
-        say("To replace them: --force. To apply only other paths: holdfast apply -- PATH...");
+        say("To replace them: --force%s. To apply only other paths: holdfast apply -- PATH...",
+            conflicts_in_git(review) ? ", which would drop the commits that were made outside"
+                                     : "");
     }
     if (went_ahead && count_of(review, BLOCKED) > 0) {
         say("Not applied, as something that must stay is in the way:");
@@ -115,10 +126,14 @@ static int tell_program(const struct review *review, bool went_ahead, struct err
 
 static int record(const struct review *review, const char *event, bool force, struct error *error)
 {
+    json_int_t released = 0;
+    for (size_t i = 0; i < review->manifest.count; i++)
+        released += review->assessments[i].selected && review->assessments[i].hold &&
+                    !review->manifest.changes[i].implied;
     json_t *details = json_pack(
-        "{s:o,s:b,s:I,s:I,s:I}", "folder", json_of_bytes(review->manifest.project), "force", force,
-        "done", (json_int_t)count_of(review, APPLIED), "held", (json_int_t)count_of(review, HELD),
-        "conflicts", (json_int_t)count_of(review, CONFLICTING));
+        "{s:o,s:b,s:I,s:I,s:I,s:I}", "folder", json_of_bytes(review->manifest.project), "force",
+        force, "released", released, "done", (json_int_t)count_of(review, APPLIED), "held",
+        (json_int_t)count_of(review, HELD), "conflicts", (json_int_t)count_of(review, CONFLICTING));
     return audit_record(review->state, event, review->entry->id, details, error);
 }
 
@@ -129,7 +144,8 @@ static int carry_out(struct review *review, const struct flags *flags, struct er
     if (record(review, go_ahead ? "applying" : "apply_refused", force, error) < 0)
         return -error->code;
     if (go_ahead && review_apply(review, force, error) < 0) {
-        say("%s. Nothing is lost: mend that, and apply again to finish.", error->message);
+        say("%s. Nothing is lost: mend that, and finish with `holdfast apply %s`.", error->message,
+            review->entry->id);
         return EXIT_FAILURE;
     }
     if (go_ahead && record(review, "applied", force, error) < 0)

@@ -8,6 +8,7 @@
 #include "cli/pager.h"
 #include "cli/say.h"
 #include "cli/sets.h"
+#include "host/git.h"
 #include "review/patch.h"
 
 enum {
@@ -30,10 +31,16 @@ struct report {
     size_t left_out;
 };
 
+struct git_summary {
+    size_t files;
+    size_t deleted;
+    size_t conflicts;
+};
+
 /* One form of the report. `git` stands for all the data that changed in one git folder. */
 struct form {
     void (*change)(struct report *, size_t index, const char *name, const struct versions *);
-    void (*git)(struct report *, const char *name, size_t files);
+    void (*git)(struct report *, const char *name, const struct git_summary *git);
 };
 
 static const char *type_name(mode_t mode)
@@ -44,9 +51,21 @@ static const char *type_name(mode_t mode)
                            : "special file";
 }
 
-static bool git_shows_mode(mode_t old, mode_t new)
+/* A patch says only whether a file is executable. */
+static bool mode_needs_note(mode_t old, mode_t new)
 {
-    return (old & ACCESSPERMS) == (new &ACCESSPERMS) || (old & S_IXUSR) != (new &S_IXUSR);
+    mode_t changed = (old ^ new) & ACCESSPERMS;
+    bool is_plain_chmod_x = S_ISREG(new) && (changed & S_IXUSR) && !(changed & ~0111U);
+    if (!new || S_ISLNK(new))
+        return false;
+    return (old & S_IFMT) == (new &S_IFMT) ? changed && !is_plain_chmod_x : (new &S_IWOTH) != 0;
+}
+
+/* git takes some other names for its own folder, as Windows would, and refuses the whole patch. */
+static bool git_would_refuse(const char *name)
+{
+    return strcasestr(name, "git~1") || strcasestr(name, ".git.") || strcasestr(name, ".git ") ||
+           strcasestr(name, ".git:") || strcasestr(name, ".git\\");
 }
 
 /* What a patch has no words for. */
@@ -55,13 +74,16 @@ static void note_the_rest(struct report *report, const struct kept_change *chang
     mode_t old = change->old_mode;
     mode_t new = change->new_mode;
     bool same_type = (old & S_IFMT) == (new &S_IFMT);
-    if (same_type && (S_ISDIR(new) || !git_shows_mode(old, new)))
+    if (mode_needs_note(old, new) && same_type)
         patch_append_note(&report->text, report->style, "%s: mode %03o becomes %03o", name,
                           old & ACCESSPERMS, new &ACCESSPERMS);
-    else if (old && new && !same_type)
+    else if (mode_needs_note(old, new))
+        patch_append_note(&report->text, report->style, "%s: mode %03o lets anyone write", name,
+                          new &ACCESSPERMS);
+    if (old && new && !same_type)
         patch_append_note(&report->text, report->style, "%s: the %s becomes a %s", name,
                           type_name(old), type_name(new));
-    else if (!S_ISREG(old | new) && !S_ISLNK(old | new))
+    else if (!same_type && !S_ISREG(old | new) && !S_ISLNK(old | new))
         patch_append_note(&report->text, report->style, "%s: %s %s", name, type_name(old | new),
                           change_kind(old, new));
 }
@@ -72,7 +94,8 @@ static void patch_change(struct report *report, size_t index, const char *name,
     const struct assessment *assessment = &report->review->assessments[index];
     struct patch_style style = report->style;
     /* git applies nothing to its own folder, and a patch must not get round what is held back. */
-    style.commented = !assessment->selected || assessment->in_git || name[0] == '/';
+    style.commented =
+        !assessment->selected || assessment->in_git || name[0] == '/' || git_would_refuse(name);
     if (!assessment->selected)
         patch_append_note(&report->text, style, "%s is held back: %s", name,
                           hold_reason(assessment->hold));
@@ -88,11 +111,21 @@ static void patch_change(struct report *report, size_t index, const char *name,
         patch_append(&report->text, name + (name[0] == '/'), versions, style);
 }
 
-static void patch_git(struct report *report, const char *name, size_t files)
+/* A commit deletes nothing. What does may be a `git gc`, or the end of the history. */
+static void describe_risks(const struct git_summary *git, char *text, size_t size)
 {
+    int length = git->deleted ? snprintf(text, size, "  (%zu DELETED)", git->deleted) : 0;
+    snprintf(text + length, size - (size_t)length, "%s",
+             git->conflicts ? "  (changed outside too)" : "");
+}
+
+static void patch_git(struct report *report, const char *name, const struct git_summary *git)
+{
+    char risks[64];
+    describe_risks(git, risks, sizeof risks);
     patch_append_note(&report->text, report->style,
-                      "%s: %zu file%s of history and index changed, which `holdfast apply` takes",
-                      name, files, plural(files));
+                      "%s: %zu file%s of history and index changed, which `holdfast apply` takes%s",
+                      name, git->files, plural(git->files), risks);
 }
 
 static void stat_change(struct report *report, size_t index, const char *name,
@@ -117,13 +150,15 @@ static void stat_change(struct report *report, size_t index, const char *name,
                   assessment->standing == STANDING_CONFLICT ? "  (changed outside too)" : "");
 }
 
-static void stat_git(struct report *report, const char *name, size_t files)
+static void stat_git(struct report *report, const char *name, const struct git_summary *git)
 {
     char amount[48];
-    snprintf(amount, sizeof amount, "%zu file%s", files, plural(files));
+    snprintf(amount, sizeof amount, "%zu file%s", git->files, plural(git->files));
+    char risks[64];
+    describe_risks(git, risks, sizeof risks);
     buffer_printf(&report->text, "%-8s  %12s  ", "modified", amount);
     text_append_escaped(&report->text, name);
-    buffer_append_text(&report->text, "\n");
+    buffer_printf(&report->text, "%s\n", risks);
 }
 
 /* Takes both objects. */
@@ -153,16 +188,19 @@ static void json_change(struct report *report, size_t index, const char *name,
                        report->review->assessments[index].standing == STANDING_CONFLICT));
 }
 
-static void json_git(struct report *report, const char *name, size_t files)
+static void json_git(struct report *report, const char *name, const struct git_summary *git)
 {
     add_item(report,
              json_pack("{s:o,s:s,s:n}", "path", json_of_bytes(name), "kind", "modified", "held"),
-             json_pack("{s:s,s:I}", "type", "git", "files", (json_int_t)files));
+             json_pack("{s:s,s:I,s:I,s:b}", "type", "git", "files", (json_int_t)git->files,
+                       "deleted_files", (json_int_t)git->deleted, "conflict", git->conflicts > 0));
 }
 
 static bool is_shown(const struct review *review, size_t index)
 {
-    return review->assessments[index].asked_for && !review->manifest.changes[index].implied &&
+    const struct kept_change *change = &review->manifest.changes[index];
+    return review->assessments[index].asked_for &&
+           (!change->implied || mode_needs_note(change->old_mode, change->new_mode)) &&
            review->assessments[index].standing != STANDING_DONE;
 }
 
@@ -176,7 +214,7 @@ static void report_git_folders(struct report *report, const struct form *form)
 {
     const struct review *review = report->review;
     char folder[PATH_MAX] = "";
-    size_t files = 0;
+    struct git_summary git = {0};
     for (size_t i = 0; i <= review->manifest.count; i++) {
         char name[PATH_MAX] = "";
         bool is_end = i == review->manifest.count;
@@ -185,13 +223,15 @@ static void report_git_folders(struct report *report, const struct form *form)
         if (!is_end)
             review_name(review, &review->manifest.changes[i], review->assessments[i].git_length,
                         name);
-        if (files > 0 && strcmp(name, folder) != 0) {
-            form->git(report, folder, files);
+        if (git.files > 0 && strcmp(name, folder) != 0) {
+            form->git(report, folder, &git);
             report->count++;
-            files = 0;
+            git = (struct git_summary){0};
         }
         path_join(folder, "", name);
-        files++;
+        git.files++;
+        git.deleted += !is_end && !review->manifest.changes[i].new_mode;
+        git.conflicts += !is_end && review->assessments[i].standing == STANDING_CONFLICT;
     }
 }
 
@@ -241,6 +281,16 @@ static int print_as_json(struct report *report, struct error *error)
     return status;
 }
 
+/* There git reads the paths from the top, and passes over without a word those that do not fit. */
+static void mention_subfolder(const char *project)
+{
+    char top[PATH_MAX];
+    if (git_find_top(project, top) && strcmp(top, project) != 0)
+        say("This folder lies within a repository. To give git the patch, use `git apply "
+            "--directory=%s`.",
+            path_below(project, top));
+}
+
 static int print_as_text(struct report *report, bool as_summary, struct error *error)
 {
     const char *no_colour = getenv("NO_COLOR");
@@ -258,6 +308,8 @@ static int print_as_text(struct report *report, bool as_summary, struct error *e
     if (status == 0)
         status = print_buffer(&report->text, error);
     pager_finish(pager);
+    if (!as_summary && !report->style.for_person)
+        mention_subfolder(report->review->manifest.project);
     if (report->left_out > 0)
         say("The patch leaves out %zu large or unreadable file%s, which `holdfast apply` takes.",
             report->left_out, plural(report->left_out));

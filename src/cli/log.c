@@ -115,11 +115,12 @@ static int print_verdict(const struct audit_verdict *verdict, bool json, struct 
         json_t *problems = json_array();
         for (size_t i = 0; i < verdict->problems.count; i++)
             problems = json_appended(problems, json_of_bytes(verdict->problems.items[i]));
-        return print_json(json_pack("{s:b,s:I,s:I,s:s,s:o}", "valid", verdict->problem_count == 0,
-                                    "lines", (json_int_t)verdict->lines, "last_seq",
-                                    (json_int_t)verdict->last.seq, "last_hash",
-                                    verdict->last.hash.hex, "problems", problems),
-                          error);
+        return print_json(
+            json_pack("{s:b,s:I,s:I,s:I,s:s,s:o}", "valid", verdict->problem_count == 0, "lines",
+                      (json_int_t)verdict->lines, "first_seq", (json_int_t)verdict->first_seq,
+                      "last_seq", (json_int_t)verdict->last.seq, "last_hash",
+                      verdict->last.hash.hex, "problems", problems),
+            error);
     }
     auto_buffer struct buffer text = {0};
     for (size_t i = 0; i < verdict->problems.count; i++)
@@ -133,6 +134,9 @@ static int print_verdict(const struct audit_verdict *verdict, bool json, struct 
                       " is the last, with the hash %s.\n",
                       verdict->lines, plural(verdict->lines), verdict->last.seq,
                       verdict->last.hash.hex);
+    if (verdict->first_seq > 1 && verdict->problem_count == 0)
+        buffer_printf(&text, "It begins at entry %" PRIu64 ". Those before were rotated away.\n",
+                      verdict->first_seq);
     return print_buffer(&text, error);
 }
 

@@ -1,6 +1,7 @@
 /* `holdfast run`. */
 #include <ctype.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 
 #include "base/io.h"
@@ -9,6 +10,10 @@
 #include "cli/options.h"
 #include "cli/say.h"
 #include "sandbox/sandbox.h"
+
+enum {
+    READER_PATIENCE_MS = 1000
+};
 
 static void print_help(void)
 {
@@ -62,6 +67,30 @@ static int run(const struct options *options, struct result *result, struct erro
     return 0;
 }
 
+/* Before the run: a bad path must stop it, and no command must choose where this leads. */
+static int open_result_file(const struct options *options, struct error *error)
+{
+    const char *named = options->result_file;
+    struct caller caller;
+    char path[PATH_MAX];
+    if (caller_identify(&caller, error) < 0)
+        return -error->code;
+    if (path_join(path, named[0] == '/' ? "" : caller.folder, named) < 0)
+        return refuse(error, "--result: the path is too long");
+    bool is_descriptor = is_one_of(path, (const char *[]){"/dev/stdout", "/dev/stderr", NULL}) ||
+                         path_within(path, "/dev/fd") || path_within(path, "/proc/self/fd");
+    auto_resolved struct resolved way = {0};
+    if (!is_descriptor && (resolve(path, &way) == 0 || way.link_places.count > 0) &&
+        view_check_way(&options->policy, &caller, path, &way, error) < 0)
+        return error_prefix(error, "--result");
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | (is_descriptor ? 0 : O_NOFOLLOW),
+                  0666);
+    if (fd < 0)
+        return refuse(error, "--result: cannot write %s: %s", named,
+                      errno == ELOOP ? "it is a link. Give the file's real path" : strerror(errno));
+    return fd;
+}
+
 static int write_result(const struct result *result, int fd)
 {
     auto_buffer struct buffer text = {0};
@@ -92,12 +121,20 @@ static void tell_person(const struct result *result, bool quiet)
         say("%s", result->notices.items[i]);
 }
 
+/* A run that was cut short does not wait for a reader that has stopped reading. */
+static bool stderr_has_room(const struct result *result)
+{
+    struct pollfd room = {.fd = STDERR_FILENO, .events = POLLOUT};
+    return (result->cause != CAUSE_LIMIT && result->status != STATUS_CANCELLED) ||
+           poll(&room, 1, READER_PATIENCE_MS) != 0;
+}
+
 static int report(const struct options *options, const struct result *result, int result_file)
 {
     bool delivered = result_file < 0 || write_result(result, result_file) == 0;
     if (options->json)
         delivered &= write_result(result, STDOUT_FILENO) == 0;
-    if (!options->json || nothing_ran(result))
+    if ((!options->json || nothing_ran(result)) && stderr_has_room(result))
         tell_person(result, options->quiet);
     return delivered || result->own_exit_code != 0 ? result->own_exit_code : EXIT_FAILURE;
 }
@@ -115,14 +152,11 @@ int command_run(char **words)
     struct result result;
     if (result_init(&result) < 0)
         status = fail(&error, errno, "cannot get random bytes");
-    /* Before the run: a bad path must stop it, and the command must not choose where this leads. */
-    auto_close int result_file = -1;
-    if (options.result_file) {
-        result_file = open(options.result_file, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-        if (result_file < 0 && status == 0)
-            status = refuse(&error, "--result: cannot write %s: %s", options.result_file,
-                            strerror(errno));
-    }
+    struct error later; /* The first fault is the one to report. */
+    auto_close int result_file =
+        options.result_file ? open_result_file(&options, status < 0 ? &later : &error) : -1;
+    if (options.result_file && result_file < 0)
+        status = result_file;
     if (status < 0 || run(&options, &result, &error) < 0) {
         result_set_error(&result, &error);
         sandbox_record_refusal(&(struct sandbox_request){.task_id = options.task_id}, &result);

@@ -12,6 +12,11 @@ enum {
     OTHERS_NAMED = 10
 };
 
+static bool is_outputs(const struct catalog_entry *entry)
+{
+    return strchr(entry->id, '-') != NULL;
+}
+
 static int find_by_id(const struct catalog *catalog, const char *id,
                       const struct catalog_entry **chosen, struct error *error)
 {
@@ -19,7 +24,8 @@ static int find_by_id(const struct catalog *catalog, const char *id,
     for (size_t i = 0; i < catalog->count; i++) {
         const struct catalog_entry *entry = &catalog->items[i];
         bool is_exact = strcmp(entry->id, id) == 0;
-        if (is_exact || (strlen(id) >= ID_PREFIX_AT_LEAST && starts_with(entry->id, id))) {
+        if (is_exact || (strlen(id) >= ID_PREFIX_AT_LEAST && starts_with(entry->id, id) &&
+                         (!is_outputs(entry) || strchr(id, '-')))) {
             *chosen = entry;
             matches++;
         }
@@ -44,12 +50,15 @@ int sets_choose(const struct invocation *invocation, struct catalog *catalog,
         return -error->code;
     if (invocation->id)
         return find_by_id(catalog, invocation->id, chosen, error);
-    if (catalog->count > 0)
-        *chosen = &catalog->items[catalog->count - 1];
-    else if (invocation->paths[0])
+    /* Outputs that wait for this very folder come after the changes that a notice spoke of. */
+    for (size_t i = 0; i < catalog->count; i++)
+        if (!*chosen || !is_outputs(&catalog->items[i]) || is_outputs(*chosen))
+            *chosen = &catalog->items[i];
+    if (*chosen)
+        return 0;
+    if (invocation->paths[0])
         return refuse(error, "no changes are kept for %s", folder);
-    else
-        say("No changes are kept for this folder. `holdfast ls` lists those of others.");
+    say("No changes are kept for this folder. `holdfast ls` lists those of others.");
     return 0;
 }
 
@@ -74,7 +83,8 @@ int sets_review(const struct invocation *invocation, const struct catalog_entry 
                 bool for_change, struct review *review, struct error *error)
 {
     auto_strings struct strings paths = {0};
-    int status = review_open(review, &invocation->state, entry, for_change, error);
+    int status =
+        review_open(review, &invocation->caller, &invocation->state, entry, for_change, error);
     if (status == 0)
         status = make_absolute(invocation, review->manifest.project, &paths, error);
     if (status == 0)
@@ -89,8 +99,9 @@ void sets_mention_others(const struct invocation *invocation, const struct catal
         return;
     auto_buffer struct buffer ids = {0};
     size_t others = catalog->count - 1;
-    for (size_t named = 0; named < others && named < OTHERS_NAMED; named++)
-        buffer_printf(&ids, "%s%s", named ? ", " : "", catalog->items[others - 1 - named].id);
+    for (size_t i = catalog->count, named = 0; i-- > 0 && named < OTHERS_NAMED;)
+        if (&catalog->items[i] != chosen)
+            buffer_printf(&ids, "%s%s", named++ ? ", " : "", catalog->items[i].id);
     say("That was %s, the newest of this folder. Also kept: %s%s.", chosen->id, buffer_text(&ids),
         others > OTHERS_NAMED ? " and more" : "");
 }

@@ -13,6 +13,7 @@
 
 enum {
     ID_INSIDE_FOR_ROOT = 1000,
+    OVERFLOW_ID = 65534,
     DATABASE_BYTES_MAX = 64 << 20
 };
 
@@ -35,11 +36,11 @@ static bool is_mapped(const char *map, uint32_t id)
     }
 }
 
-/* Root of a user namespace is an ordinary user to the kernel, which does not own /proc to it. */
-static bool is_machines_root(void)
+/* In a user namespace an id says little. The machine's own root is the one that owns /proc. */
+static bool is_machines_root(const struct caller *caller)
 {
     struct stat info;
-    return stat("/proc", &info) < 0 || info.st_uid == 0;
+    return stat("/proc", &info) < 0 || info.st_uid == caller->own.uid;
 }
 
 static int choose_ids_for_root(struct caller *caller, struct error *error)
@@ -57,7 +58,7 @@ static int choose_ids_for_root(struct caller *caller, struct error *error)
             return 0;
         }
     }
-    if (is_machines_root())
+    if (is_machines_root(caller))
         return fail(error, EPERM,
                     "this user namespace has no spare id, and the command must not run as root");
     return 0;
@@ -158,6 +159,11 @@ int caller_identify(struct caller *caller, struct error *error)
     caller->inside = caller->host = caller->own;
     if (caller->own.uid == 0 && choose_ids_for_root(caller, error) < 0)
         return -error->code;
+    if (caller->own.uid != 0 && caller->own.uid != OVERFLOW_ID && is_machines_root(caller))
+        return fail(
+            error, EPERM,
+            "uid %u is the machine's root in disguise, and the command must not run as root",
+            caller->own.uid);
     if (!getcwd(caller->folder, sizeof caller->folder) || caller->folder[0] != '/')
         return fail(error, errno, "cannot find the current folder");
     look_up_account(caller);

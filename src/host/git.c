@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/io.h"
 #include "base/path.h"
@@ -15,18 +16,21 @@ enum {
     INCLUDES_MAX = 16
 };
 
-struct user_search {
+struct search {
     const struct caller *caller;
     const char *file; /* the one being read */
     int files_read;
     char name[1024];
     char email[1024];
+    const char *top;        /* of the work tree */
+    struct strings *obeyed; /* NULL while only the name is wanted */
+    int status;
 };
 
-static void read_config(struct user_search *search, const char *path);
+static void read_config(struct search *search, const char *path);
 
 /* Expands "~/", and starts a relative path at the file being read. */
-static int expand(const struct user_search *search, const char *path, char *out)
+static int expand(const struct search *search, const char *path, char *out)
 {
     if (starts_with(path, "~/"))
         return path_clean(out, search->caller->home, path + 2);
@@ -37,7 +41,7 @@ static int expand(const struct user_search *search, const char *path, char *out)
 }
 
 /* Of git's conditions, only gitdir: is followed. It is how people keep a work address apart. */
-static bool condition_holds(const struct user_search *search, const char *condition)
+static bool condition_holds(const struct search *search, const char *condition)
 {
     const char *glob = strchr(condition, ':');
     if (!glob || !starts_with(condition, "gitdir"))
@@ -53,27 +57,49 @@ static bool condition_holds(const struct user_search *search, const char *condit
            fnmatch(pattern, git_folder, starts_with(condition, "gitdir/i") ? FNM_CASEFOLD : 0) == 0;
 }
 
-static bool is_include(const struct user_search *search, const struct git_setting *setting)
+/* What is obeyed is looked for under every condition, as the branch and the remote can change. */
+static bool is_include(const struct search *search, const struct git_setting *setting)
 {
-    return strcmp(setting->key, "path") == 0 && (strcmp(setting->section, "include") == 0 ||
-                                                 (strcmp(setting->section, "includeif") == 0 &&
-                                                  condition_holds(search, setting->subsection)));
+    return strcmp(setting->key, "path") == 0 &&
+           (strcmp(setting->section, "include") == 0 ||
+            (strcmp(setting->section, "includeif") == 0 &&
+             (search->obeyed || condition_holds(search, setting->subsection))));
+}
+
+static void note_obeyed(struct search *search, const char *path)
+{
+    if (search->obeyed && search->status == 0 && !strings_contain(search->obeyed, path))
+        search->status = strings_add(search->obeyed, path);
+}
+
+static bool names_programs(const struct git_setting *setting)
+{
+    return strcmp(setting->section, "core") == 0 &&
+           (strcmp(setting->key, "hookspath") == 0 ||
+            (strcmp(setting->key, "fsmonitor") == 0 && strpbrk(setting->value, "./")));
 }
 
 static void visit_setting(const struct git_setting *setting, void *context)
 {
-    struct user_search *search = context;
+    struct search *search = context;
+    const char *value = setting->value;
     char path[PATH_MAX];
     bool is_user = strcmp(setting->section, "user") == 0 && !setting->subsection[0];
-    if (is_user && strcmp(setting->key, "name") == 0)
-        snprintf(search->name, sizeof search->name, "%s", setting->value);
-    else if (is_user && strcmp(setting->key, "email") == 0)
-        snprintf(search->email, sizeof search->email, "%s", setting->value);
-    else if (is_include(search, setting) && expand(search, setting->value, path) == 0)
+    if (is_user && strcmp(setting->key, "name") == 0) {
+        snprintf(search->name, sizeof search->name, "%s", value);
+    } else if (is_user && strcmp(setting->key, "email") == 0) {
+        snprintf(search->email, sizeof search->email, "%s", value);
+    } else if (is_include(search, setting) && expand(search, value, path) == 0) {
+        note_obeyed(search, path);
         read_config(search, path);
+    } else if (search->obeyed && names_programs(setting) &&
+               (value[0] == '~' ? expand(search, value, path)
+                                : path_clean(path, search->top, value)) == 0) {
+        note_obeyed(search, path);
+    }
 }
 
-static void read_config(struct user_search *search, const char *path)
+static void read_config(struct search *search, const char *path)
 {
     auto_buffer struct buffer text = {0};
     if (search->files_read++ > INCLUDES_MAX ||
@@ -83,6 +109,8 @@ static void read_config(struct user_search *search, const char *path)
     search->file = path;
     gitconfig_parse(buffer_text(&text), visit_setting, search);
     search->file = outer;
+    /* Such files hold tokens, and init will be a copy of this process. */
+    explicit_bzero(text.data, text.length);
 }
 
 static void append_setting(struct buffer *out, const char *key, const char *value)
@@ -98,18 +126,27 @@ static void append_setting(struct buffer *out, const char *key, const char *valu
     buffer_append_text(out, "\"\n");
 }
 
+static void read_config_in(struct search *search, const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+    if (folder[0] == '/' && path_join(path, folder, name) == 0)
+        read_config(search, path);
+}
+
+static void read_global_config(struct search *search)
+{
+    const char *xdg = getenv("XDG_CONFIG_HOME");
+    if (xdg && xdg[0] == '/')
+        read_config_in(search, xdg, "git/config");
+    else
+        read_config_in(search, search->caller->home, ".config/git/config");
+    read_config_in(search, search->caller->home, ".gitconfig");
+}
+
 void git_describe_user(const struct caller *caller, struct buffer *out)
 {
-    if (!caller->home[0])
-        return;
-    struct user_search search = {.caller = caller};
-    char path[PATH_MAX];
-    const char *xdg = getenv("XDG_CONFIG_HOME");
-    if ((xdg && xdg[0] == '/' ? path_join(path, xdg, "git/config")
-                              : path_join(path, caller->home, ".config/git/config")) == 0)
-        read_config(&search, path);
-    if (path_join(path, caller->home, ".gitconfig") == 0)
-        read_config(&search, path);
+    struct search search = {.caller = caller};
+    read_global_config(&search);
     if (!search.name[0] && !search.email[0])
         return;
     buffer_append_text(out, "[user]\n");
@@ -158,7 +195,41 @@ bool git_find_repository(const char *project, char *common, char *named)
 
 bool git_is_folder(int folder)
 {
-    return faccessat(folder, "HEAD", F_OK, 0) == 0 &&
+    struct stat head;
+    return fstatat(folder, "HEAD", &head, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISDIR(head.st_mode) &&
            (faccessat(folder, "objects", F_OK, 0) == 0 ||
             faccessat(folder, "commondir", F_OK, 0) == 0);
+}
+
+bool git_find_top(const char *folder, char *top)
+{
+    char git[PATH_MAX];
+    for (path_join(top, "", folder);; path_drop_last(top)) {
+        if (path_join(git, top, ".git") == 0 && access(git, F_OK) == 0)
+            return true;
+        if (strlen(top) <= 1)
+            return false;
+    }
+}
+
+int git_find_obeyed(const struct caller *caller, const char *folder, struct strings *paths)
+{
+    char top[PATH_MAX];
+    char own[PATH_MAX];
+    char common[PATH_MAX];
+    char hooks[PATH_MAX];
+    if (!git_find_top(folder, top))
+        return 0;
+    if (!read_pointer(top, ".git", "gitdir: ", own))
+        path_join(own, top, ".git");
+    if (!read_pointer(own, "commondir", "", common))
+        path_join(common, "", own);
+    struct search search = {.caller = caller, .top = top, .obeyed = paths};
+    read_global_config(&search);
+    search.files_read = 0;
+    read_config_in(&search, common, "config");
+    read_config_in(&search, own, "config.worktree");
+    if (path_join(hooks, common, "hooks") == 0)
+        note_obeyed(&search, hooks);
+    return search.status;
 }

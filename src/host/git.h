@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/list.h"
 #include "host/caller.h"
 
 /* Appends a configuration that holds the caller's name and address, if git knows either. */
@@ -15,3 +16,10 @@ bool git_find_repository(const char *project, char *common, char *named);
 
 /* Would git take this open folder for a repository's or a worktree's own? */
 bool git_is_folder(int folder);
+
+/* Finds the top of the work tree that `folder` is in. */
+bool git_find_top(const char *folder, char *top);
+
+/* Adds the hook folders and included files of the repository around `folder`. Returns 0 or -ENOMEM.
+ */
+int git_find_obeyed(const struct caller *caller, const char *folder, struct strings *paths);

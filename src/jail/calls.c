@@ -1,47 +1,21 @@
 #include "jail/calls.h"
 
+#include <string.h>
 #include <sys/syscall.h>
 
 #include "base/channel.h"
 #include "base/clock.h"
+#include "base/list.h"
 #include "base/tree.h"
 #include "jail/refusals.h"
 #include "jail/renames.h"
 
-static pid_t *find_worker(struct calls *calls, pid_t pid)
-{
-    for (size_t i = 0; i < WORKERS_MAX; i++)
-        if (calls->workers[i] == pid)
-            return &calls->workers[i];
-    return NULL;
-}
-
-void calls_forget_worker(struct calls *calls, pid_t pid)
-{
-    pid_t *slot = find_worker(calls, pid);
-    if (slot)
-        *slot = 0;
-}
+/* Each waiting call is a thread of the command's, so the process limit is the usual bound. */
+enum {
+    WAITING_MAX = 65536
+};
 
 typedef int job(const struct calls *calls, const struct notification *call);
-
-/*
- * Init is under the filter too, and would wait for its own answer. So a job that makes watched
- * calls goes to a child, whose calls init lets through. Like init, the child cannot be traced.
- */
-static void delegate(struct calls *calls, const struct notification *call, job *carry_out)
-{
-    pid_t *slot = find_worker(calls, 0);
-    pid_t pid = slot ? fork() : -1;
-    if (pid == 0) {
-        notification_answer(call, carry_out(calls, call));
-        _exit(0);
-    }
-    if (pid < 0)
-        notification_answer(call, -EAGAIN);
-    else
-        *slot = pid;
-}
 
 static void refuse_call(const struct calls *calls, const struct notification *call)
 {
@@ -136,7 +110,7 @@ static enum verdict judge_ids(const struct seccomp_data *data)
     return REFUSE;
 }
 
-static enum verdict judge(const struct calls *calls, const struct notification *call, job **task)
+static enum verdict judge(struct calls *calls, const struct notification *call)
 {
     switch (call->request.data.nr) {
 #ifdef SYS_rename
@@ -144,14 +118,12 @@ static enum verdict judge(const struct calls *calls, const struct notification *
 #endif
     case SYS_renameat:
     case SYS_renameat2: /* This is help and not a guard: any rename is safe to let through. */
-        *task = rename_folder;
         return rename_moves_folder(call) ? DELEGATE : PROCEED;
 #ifdef SYS_chmod
     case SYS_chmod:
 #endif
     case SYS_fchmod:
     case SYS_fchmodat:
-        *task = chmod_without_setuid;
         return calls->writes_host ? DELEGATE : PROCEED;
 #ifdef SYS_open
     case SYS_creat:
@@ -162,12 +134,83 @@ static enum verdict judge(const struct calls *calls, const struct notification *
     case SYS_openat:
     case SYS_openat2: /* Its mode is in memory, out of the filter's sight. */
         return calls->writes_host ? REFUSE : PROCEED;
+    case SYS_fallocate: /* A refused reservation leaves no trace for sampling to find. */
+        calls->largest_reservation = larger(calls->largest_reservation, call->request.data.args[3]);
+        return PROCEED;
+    case SYS_prlimit64: /* With its limits lowered, init would fail through no fault of its own. */
+        return (pid_t)call->request.data.args[0] == 1 && call->request.data.args[2] ? NOT_PERMITTED
+                                                                                    : PROCEED;
     case SYS_sched_setaffinity:
-        *task = narrow_affinity;
         return calls->limits.narrow_cores ? DELEGATE : PROCEED;
     default:
         return judge_ids(&call->request.data);
     }
+}
+
+static job *job_for(const struct notification *call)
+{
+    int number = call->request.data.nr;
+#ifdef SYS_chmod
+    number = number == SYS_chmod ? SYS_fchmod : number;
+#endif
+    if (number == SYS_fchmod || number == SYS_fchmodat)
+        return chmod_without_setuid;
+    return number == SYS_sched_setaffinity ? narrow_affinity : rename_folder;
+}
+
+static void drop_first(struct calls *calls)
+{
+    memmove(calls->waiting, calls->waiting + 1, --calls->waiting_count * sizeof *calls->waiting);
+}
+
+/*
+ * Init is under the filter too, and would wait for its own answer. So a job that makes watched
+ * calls goes to a child, whose calls init lets through. Like init, the child cannot be traced.
+ */
+static void start_worker(struct calls *calls)
+{
+    while (calls->worker == 0 && calls->waiting_count > 0) {
+        const struct notification *call = calls->waiting;
+        pid_t pid = fork();
+        if (pid == 0) {
+            notification_answer(call, job_for(call)(calls, call));
+            _exit(0);
+        }
+        if (pid > 0) {
+            calls->worker = pid;
+            return;
+        }
+        if (job_for(call) == rename_folder)
+            notification_proceed(call);
+        else
+            notification_answer(call, -EAGAIN);
+        drop_first(calls);
+    }
+}
+
+static void delegate(struct calls *calls, const struct notification *call)
+{
+    struct notification *waiting =
+        calls->waiting_count < WAITING_MAX
+            ? array_grow(calls->waiting, calls->waiting_count, sizeof *waiting)
+            : NULL;
+    if (!waiting) {
+        notification_answer(call, -EAGAIN);
+        return;
+    }
+    calls->waiting = waiting;
+    waiting[calls->waiting_count++] = *call;
+    start_worker(calls);
+}
+
+void calls_note_exit(struct calls *calls, pid_t pid)
+{
+    if (pid != calls->worker)
+        return;
+    notification_answer(calls->waiting, -EINTR); /* in case it was killed before it answered */
+    drop_first(calls);
+    calls->worker = 0;
+    start_worker(calls);
 }
 
 void calls_answer_next(struct calls *calls)
@@ -175,13 +218,12 @@ void calls_answer_next(struct calls *calls)
     struct notification call;
     if (notification_receive(calls->listener, &call) < 0)
         return;
-    job *task = NULL;
-    bool from_worker = call.request.pid != 0 && find_worker(calls, (pid_t)call.request.pid);
-    enum verdict verdict = from_worker ? PROCEED : judge(calls, &call, &task);
+    bool from_worker = calls->worker > 0 && (pid_t)call.request.pid == calls->worker;
+    enum verdict verdict = from_worker ? PROCEED : judge(calls, &call);
     if (verdict == PROCEED)
         notification_proceed(&call);
     else if (verdict == DELEGATE)
-        delegate(calls, &call, task);
+        delegate(calls, &call);
     else if (verdict == NOT_PERMITTED)
         notification_answer(&call, -EPERM);
     else

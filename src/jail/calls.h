@@ -3,21 +3,21 @@
 
 #include <sys/types.h>
 
+#include "jail/notification.h"
 #include "jail/protocol.h"
-
-enum {
-    WORKERS_MAX = 64
-};
 
 struct calls {
     int listener;
     int channel;      /* refusals are reported here */
     bool writes_host; /* there is a write grant, so no file may become setuid */
     struct fallback_limits limits;
-    pid_t workers[WORKERS_MAX];
+    uint64_t largest_reservation; /* by fallocate */
+    pid_t worker;                 /* 0: none */
+    struct notification *waiting; /* for the worker, the first being the one that it has */
+    size_t waiting_count;
 };
 
 void calls_answer_next(struct calls *calls);
 
 /* Init reports each child that it reaps, so that a worker's number is not trusted afterwards. */
-void calls_forget_worker(struct calls *calls, pid_t pid);
+void calls_note_exit(struct calls *calls, pid_t pid);

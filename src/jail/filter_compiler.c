@@ -24,7 +24,7 @@
 static const char *const plain_calls[] = {
     /* Descriptors and files. Mounts and Landlock decide what they reach. */
     "access chdir close close_range copy_file_range dup dup2 dup3 faccessat faccessat2 "
-    "fadvise64 fallocate fchdir fcntl fdatasync flock fstat fstatfs fsync "
+    "fadvise64 fchdir fcntl fdatasync flock fstat fstatfs fsync "
     "ftruncate futimesat getcwd getdents getdents64 link linkat lseek lstat mkdir mkdirat "
     "name_to_handle_at newfstatat pipe pipe2 pread64 preadv preadv2 pwrite64 pwritev pwritev2 read "
     "readahead readlink readlinkat readv rmdir sendfile splice stat statfs statx symlink symlinkat "
@@ -43,7 +43,7 @@ static const char *const plain_calls[] = {
     /* Processes. */
     "arch_prctl capget capset execve execveat exit exit_group fork get_robust_list getegid geteuid "
     "getgid getgroups getpgid getpgrp getpid getppid getresgid getresuid getrlimit getrusage "
-    "getsid gettid getuid pidfd_open prctl prlimit64 rseq set_robust_list set_tid_address setfsgid "
+    "getsid gettid getuid pidfd_open prctl rseq set_robust_list set_tid_address setfsgid "
     "setfsuid setgroups setpgid setrlimit setsid "
     "vfork wait4 waitid",
     "getcpu getpriority ioprio_get ioprio_set sched_get_priority_max sched_get_priority_min "
@@ -78,6 +78,7 @@ static const char *const plain_calls[] = {
     (CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWUSER | \
      CLONE_NEWUTS)
 #define CREATING (O_CREAT | (O_TMPFILE & ~O_DIRECTORY))
+#define SMALL_RESERVATION 0xfffff /* Init takes note of a larger one. */
 #define SOCKET_TYPE_BITS 0xf
 
 #define MASKED(index, mask, value) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, mask, value)
@@ -179,6 +180,7 @@ static void allow_processes(scmp_filter_ctx filter)
 {
     ALLOW_IF(filter, "clone", LACKS(0, NEW_NAMESPACES));
     ALLOW_IF(filter, "unshare", LACKS(0, ~(uint32_t)(CLONE_FILES | CLONE_FS | CLONE_SYSVSEM)));
+    ALLOW_IF(filter, "prlimit64", INT_IS(0, 0));            /* its own */
     ALLOW_IF(filter, "personality", INT_IS(0, UINT32_MAX)); /* only asks */
     ALLOW_IF(filter, "personality",
              LACKS(0, ~(uint32_t)(PER_LINUX32 | ADDR_NO_RANDOMIZE | UNAME26)));
@@ -196,6 +198,7 @@ static scmp_filter_ctx make_filter(bool watch_renames)
     if (!watch_renames)
         add_calls(filter, SCMP_ACT_ALLOW, RENAME_CALLS);
     add_calls(filter, SCMP_ACT_ERRNO(ENOSYS), ABSENT_CALLS);
+    ALLOW_IF(filter, "fallocate", LACKS(3, ~(uint64_t)SMALL_RESERVATION));
     allow_plain_modes(filter);
     allow_sockets(filter);
     allow_ioctls(filter, 0, 0);

@@ -23,7 +23,9 @@ struct command {
 
 struct init {
     int channel;
-    int children; /* a signalfd */
+    int children;    /* a signalfd */
+    int mount_table; /* signals each change; -1 if no mount covers a file of the host */
+    struct plan *plan;
     struct calls *calls;
     struct command commands[COMMANDS_MAX];
 };
@@ -97,18 +99,53 @@ static void reap_children(struct init *init)
             ptrace(PTRACE_DETACH, pid, NULL, NULL);
             continue;
         }
-        calls_forget_worker(init->calls, pid);
+        calls_note_exit(init->calls, pid);
         struct command *command = find_command(init, pid);
         if (!command)
             continue;
         struct message exited = {
             .kind = MESSAGE_EXITED, .command = command->number, .value = status};
+        exited.bytes_wanted = init->calls->largest_reservation;
         if (!command->reports_itself || status != 0)
             channel_send(init->channel, &exited, sizeof exited, NULL);
         if (command->is_last && !command->reports_itself && status == 0)
             _exit(EXIT_SUCCESS);
         command->pid = 0;
     }
+}
+
+static bool covers_host_file(const struct mount *mount)
+{
+    return mount->is_mask || mount->kind == MOUNT_FROZEN;
+}
+
+/* When the host replaces a file, as editors do, the kernel drops every mount on it. */
+static void check_covers(struct init *init)
+{
+    for (size_t i = 0; i < init->plan->count; i++) {
+        struct mount *mount = init->plan->mounts[i];
+        struct statx info;
+        if (!covers_host_file(mount))
+            continue;
+        int status = or_errno(statx(AT_FDCWD, mount->inside, AT_SYMLINK_NOFOLLOW, 0, &info));
+        if (status == 0 && (info.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+            continue;
+        if (mount->is_mask)
+            kill(-1, SIGKILL);
+        struct message message = {.kind = MESSAGE_UNCOVERED, .value = (int)i};
+        channel_send(init->channel, &message, sizeof message, NULL);
+        if (mount->is_mask)
+            _exit(EXIT_FAILURE);
+        mount->kind = MOUNT_EMPTY; /* said once */
+    }
+}
+
+static int watch_covers(struct init *init)
+{
+    for (size_t i = 0; i < init->plan->count; i++)
+        if (covers_host_file(init->plan->mounts[i]))
+            return init->mount_table = or_errno(open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC));
+    return 0;
 }
 
 static int watch_children(void)
@@ -145,9 +182,12 @@ static _Noreturn void serve(struct init *init)
             {.fd = init->channel, .events = POLLIN},
             {.fd = init->children, .events = POLLIN},
             {.fd = init->calls->listener, .events = POLLIN},
+            {.fd = init->mount_table, .events = POLLPRI},
         };
         if (poll(watched, COUNT_OF(watched), -1) < 0 && errno != EINTR)
             _exit(EXIT_FAILURE);
+        if (watched[3].revents)
+            check_covers(init);
         if (watched[0].revents)
             obey_supervisor(init);
         if (watched[1].revents)
@@ -165,12 +205,17 @@ _Noreturn void init_main(struct confinement *confinement)
     struct init init = {
         .channel = confinement->channel,
         .children = watch_children(),
+        .mount_table = -1,
+        .plan = confinement->root.plan,
         .calls = &confinement->calls,
     };
-    int status = init.children < 0 ? init.children : announce(confinement);
+    int status = init.children < 0 ? init.children : watch_covers(&init);
+    if (status >= 0)
+        status = announce(confinement);
     if (status < 0) {
         fail(&error, -status, "cannot start init");
         fail_and_exit(init.channel, &error, -1);
     }
+    check_covers(&init);
     serve(&init);
 }

@@ -149,6 +149,9 @@ static int await(struct jail *jail, enum message_kind kind, struct fds *fds, str
         return fail(error, -status, "init ended before the command could start");
     if (message.kind == kind)
         return 0;
+    if (message.kind == MESSAGE_UNCOVERED)
+        return fail(error, EAGAIN,
+                    "a hidden or protected file was replaced as the sandbox started");
     if (message.kind != MESSAGE_FAILED || message.error.code <= 0)
         return fail(error, EPROTO, "init gave a strange answer");
     jail->refused_overlay = message.value;

@@ -53,6 +53,8 @@ static uint64_t access_to(const struct mount *mount)
     case MOUNT_DEVICE:
     case MOUNT_TERMINALS:
         return ACCESS_REWRITE | ACCESS_IOCTL_DEV;
+    case MOUNT_QUEUES: /* mq_open goes by another mount of it, which the root's rule misses. */
+        return ~ACCESS_DEVICES;
     case MOUNT_PROC:
         return ACCESS_REWRITE;
     default:

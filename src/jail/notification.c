@@ -6,10 +6,7 @@
 #include <sys/uio.h>
 
 #include "base/path.h"
-#include "base/text.h"
 #include "base/tree.h"
-
-#define OWN_FDS "/proc/self/fd/"
 
 int notification_receive(int listener, struct notification *call)
 {
@@ -72,16 +69,42 @@ int notification_open_fd(const struct notification *call, int fd)
     return still_waiting(call) ? move_fd(&handle) : -ESRCH;
 }
 
+/* Takes "/proc/self/fd/N", or another name for a descriptor, off the front of a path. */
+static const char *take_descriptor(const char *path, int *fd)
+{
+    static const char *const tables[] = {"/dev/fd", "/proc/self/fd", "/proc/thread-self/fd"};
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        const char *number = path_below(path, tables[i]);
+        char *end = NULL;
+        long value = number ? strtol(number, &end, 10) : -1;
+        if (value >= 0 && value <= INT_MAX && end > number && (!*end || *end == '/')) {
+            *fd = (int)value;
+            return end + strspn(end, "/");
+        }
+    }
+    *fd = AT_FDCWD;
+    const char *rest = path_below(path, "/proc/self/cwd");
+    return rest ? rest + strspn(rest, "/") : NULL;
+}
+
+int notification_open_start(const struct notification *call, int folder, const char **path)
+{
+    int fd;
+    const char *rest = take_descriptor(*path, &fd);
+    if (rest)
+        *path = rest;
+    else if (**path != '/')
+        fd = folder;
+    return notification_open_fd(call, fd);
+}
+
 int notification_open_path(const struct notification *call, int folder, const char *path)
 {
-    /* The C library names a descriptor this way to change a mode without following links. */
-    if (starts_with(path, OWN_FDS)) {
-        char *end = NULL;
-        long fd = strtol(path + strlen(OWN_FDS), &end, 10);
-        if (end > path + strlen(OWN_FDS) && !*end && fd >= 0 && fd <= INT_MAX)
-            return notification_open_fd(call, (int)fd);
-    }
-    auto_close int start = notification_open_fd(call, path[0] == '/' ? AT_FDCWD : folder);
+    if (!path[0])
+        return -ENOENT;
+    auto_close int start = notification_open_start(call, folder, &path);
+    if (start < 0 || !path[0])
+        return move_fd(&start);
     /* Followed here, a link such as /proc/self/exe would be init's and not the caller's. */
-    return start < 0 ? start : open_resolving(start, path, O_PATH, RESOLVE_NO_MAGICLINKS);
+    return open_resolving(start, path, O_PATH, RESOLVE_NO_MAGICLINKS);
 }

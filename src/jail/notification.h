@@ -29,5 +29,8 @@ int notification_read_path(const struct notification *call, uint64_t address, ch
 /* An O_PATH handle of the caller's descriptor `fd`, or of its current folder for AT_FDCWD. */
 int notification_open_fd(const struct notification *call, int fd);
 
+/* Where the caller's lookup of *path starts. *path is left with what remains to look up. */
+int notification_open_start(const struct notification *call, int folder, const char **path);
+
 /* An O_PATH handle of what `path` means to the caller, starting at its descriptor `folder`. */
 int notification_open_path(const struct notification *call, int folder, const char *path);

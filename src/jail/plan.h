@@ -18,6 +18,7 @@ enum mount_kind {
     MOUNT_FROZEN,  /* whatever is already there, made read-only */
     MOUNT_PROC,
     MOUNT_TERMINALS,
+    MOUNT_QUEUES,
     /* The rest show something of the host. */
     MOUNT_DEVICE,
     MOUNT_BIND,   /* read-only */
@@ -55,6 +56,7 @@ struct mount {
     char *text;
     bool is_folder;
     mode_t mode;    /* of a folder that holdfast makes for it */
+    bool is_mask;   /* it hides something of the host */
     bool requested; /* by the policy, and not as part of the system or a toolchain */
     bool as_caller; /* a root caller's command may use it as its owner would */
     struct source source;

@@ -32,7 +32,8 @@ enum message_kind {
     MESSAGE_STARTED,      /* one for each STREAM_PIPE in order, then the terminal if there is one */
     MESSAGE_NOT_EXECUTED, /* `value` is the errno of exec */
     MESSAGE_STOPPED,      /* a command on a terminal was stopped, as by Ctrl-Z */
-    MESSAGE_EXITED,       /* `value` is the wait status */
+    MESSAGE_EXITED,       /* `value` is the wait status; `bytes_wanted`, with `bytes_wanted` */
+    MESSAGE_UNCOVERED,    /* mount `value` of the plan has gone; if it was a mask, init exits */
     MESSAGE_REFUSED_CALL, /* `value` is for refused_call_name */
 };
 
@@ -67,6 +68,7 @@ struct message {
         struct error error; /* the largest comes first, so an initialiser clears all of it */
         struct fallback_limits limits;
         struct start_request start;
+        uint64_t bytes_wanted; /* the largest reservation so far */
     };
 };
 

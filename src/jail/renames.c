@@ -27,14 +27,15 @@ static struct arguments arguments_of(const struct seccomp_data *data)
                               data->nr == SYS_renameat2 ? (unsigned)data->args[4] : 0};
 }
 
-/* Paths are looked up in init's /proc/self here. A wrong guess only means needless or no help. */
+/* Init cannot call openat2, so this follows any link. A wrong guess only means needless help. */
 static bool is_overlay_folder(const struct notification *call, int folder, uint64_t address)
 {
     char path[PATH_MAX];
     if (notification_read_path(call, address, path) < 0)
         return false;
-    auto_close int start = path[0] == '/' ? AT_FDCWD : notification_open_fd(call, folder);
-    auto_close int target = openat(start, path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    const char *rest = path;
+    auto_close int start = notification_open_start(call, folder, &rest);
+    auto_close int target = openat(start, rest, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     struct statfs system;
     return target >= 0 && fstatfs(target, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
 }

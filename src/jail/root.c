@@ -192,6 +192,8 @@ static int make_tree(struct root *root, size_t index, int place)
         return tree_create("proc", (const char *[]){NULL}, HARMLESS | MOUNT_ATTR_NOEXEC);
     case MOUNT_TERMINALS:
         return tree_create("devpts", terminal_options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+    case MOUNT_QUEUES:
+        return tree_create("mqueue", (const char *[]){NULL}, HARMLESS | MOUNT_ATTR_NOEXEC);
     case MOUNT_DEVICE: /* Read-only guards the host's node; the device still takes writes. */
         return bind_source(&mount->source, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY);
     case MOUNT_BIND:

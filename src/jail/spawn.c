@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "base/channel.h"
+#include "base/path.h"
 
 enum {
     EXIT_NOT_EXECUTED = 127
@@ -127,6 +128,21 @@ static void words_free(struct words *words)
         munmap(words->text, words->size);
 }
 
+static bool program_exists(const char *name)
+{
+    if (strchr(name, '/'))
+        return access(name, F_OK) == 0;
+    for (const char *folders = getenv("PATH"); name[0] && folders;) {
+        char path[PATH_MAX];
+        const char *end = strchrnul(folders, ':');
+        if (path_format(path, "%.*s/%s", (int)(end - folders), folders, name) == 0 &&
+            access(path, X_OK) == 0)
+            return true;
+        folders = *end ? end + 1 : NULL;
+    }
+    return false;
+}
+
 /* It may share init's memory, so it changes none. Init has left every signal at its default. */
 static _Noreturn void execute(const struct launch *launch)
 {
@@ -144,8 +160,7 @@ static _Noreturn void execute(const struct launch *launch)
     char **arguments = launch->words->arguments;
     execvp(arguments[0], arguments);
     int code = errno;
-    bool exists = strchr(arguments[0], '/') && access(arguments[0], F_OK) == 0;
-    give_up(launch, code == ENOENT && exists ? ELIBACC : code);
+    give_up(launch, code == ENOENT && program_exists(arguments[0]) ? ELIBACC : code);
 }
 
 static _Noreturn void lead_session(const struct launch *launch)

@@ -152,11 +152,16 @@ static int replace(struct application *self, const struct kept_change *change, i
                      : draft_file(self, change, parent, old);
     if (status == 0)
         status = or_errno(renameat(parent, self->draft, parent, path_last(change->path)));
-    if (status < 0)
+    if (status < 0) {
         unlinkat(parent, self->draft, 0);
-    else if (change->inode && !tsearch(change, &self->linked, by_inode))
-        return -ENOMEM;
-    return status;
+        return status;
+    }
+    /* The newest name is the one to link to, in case an older file can take no more links. */
+    const struct kept_change **twin =
+        change->inode ? tsearch(change, &self->linked, by_inode) : NULL;
+    if (twin)
+        *twin = change;
+    return change->inode && !twin ? -ENOMEM : 0;
 }
 
 /* With --force, a folder that the user has deleted comes back. A link or file in its place stays.

@@ -31,13 +31,13 @@ bool review_is_untouched(const struct review *review, const struct kept_change *
     const struct stamp *base = &change->base;
     struct stamp stamp = stamp_of(now);
     if (S_ISDIR(stamp.mode))
-        return (stamp.mode == base->mode && !change->vanished) ||
+        return (stamp.mode == base->mode && !change->raced) ||
                (S_ISDIR(change->new_mode) && !S_ISDIR(change->old_mode)) ||
                (review->resuming && S_ISDIR(base->mode));
     if (stamp.mode == 0) /* Between a file and a folder there is a moment with neither. */
-        return (base->mode == 0 && !change->vanished) ||
+        return (base->mode == 0 && !change->raced) ||
                (review->resuming && S_ISDIR(base->mode) != S_ISDIR(change->new_mode));
-    return stamp.mode == base->mode && stamp.size == base->size &&
+    return !change->raced && stamp.mode == base->mode && stamp.size == base->size &&
            stamp.modified_ns == base->modified_ns &&
            (stamp.changed_ns == base->changed_ns || base->has_other_names) &&
            base->changed_ns <= review->manifest.started_ns;
@@ -81,9 +81,10 @@ static int examine(struct review *review, const struct kept_change *change, enum
 {
     struct stat now;
     int status = review_look(review, change, &now);
-    /* An earlier apply may have got as far as closing a folder. */
+    /* Apply opens a closed folder that the set changes, and looks again before it touches a file.
+     */
     if (status < 0)
-        return status == -EACCES && review->resuming ? 0 : status;
+        return status == -EACCES ? 0 : status;
     if (review_parent(review, change) < 0)
         *standing = examine_orphan(review, change);
     else if (is_already_there(review, change, &now))
@@ -98,6 +99,23 @@ static int examine(struct review *review, const struct kept_change *change, enum
     return 0;
 }
 
+/* Even `git status` rewrites the index. If the command did no more, the user's own index stays. */
+static void excuse_lone_index(struct review *review)
+{
+    struct assessment *index = NULL;
+    for (size_t i = 0; i < review->manifest.count; i++) {
+        struct assessment *assessment = &review->assessments[i];
+        const struct kept_change *change = &review->manifest.changes[i];
+        if (!assessment->in_git || assessment->hold || change->implied)
+            continue;
+        if (index || strcmp(path_last(change->path), "index") != 0)
+            return;
+        index = assessment;
+    }
+    if (index && index->standing == STANDING_CONFLICT)
+        index->standing = STANDING_DONE;
+}
+
 int review_examine(struct review *review, struct error *error)
 {
     for (size_t i = 0; i < review->manifest.count; i++) {
@@ -109,5 +127,6 @@ int review_examine(struct review *review, struct error *error)
         if (status < 0)
             return fail(error, -status, "cannot look at %s", change->path);
     }
+    excuse_lone_index(review);
     return 0;
 }

@@ -3,18 +3,12 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/io.h"
 #include "base/path.h"
+#include "base/resolve.h"
 #include "base/text.h"
 #include "base/tree.h"
 #include "host/git.h"
-#include "host/gitconfig.h"
 #include "workspace/runs_later.h"
-
-enum {
-    CONFIG_BYTES_MAX = 1 << 20,
-    LINK_HOPS_MAX = 8
-};
 
 /* In a git folder, only these hold nothing that git would run or obey. */
 static const char *const git_data_folders[] = {"lfs", "logs", "objects", "refs", "reftable", NULL};
@@ -38,76 +32,23 @@ static const char *const git_state_files[] = {
     NULL,
 };
 
-/* Paths below one root that the host will run, though nothing in their names says so. */
-struct aliases {
-    const char *root;
-    const char *folder; /* where the relative paths being read start */
-    struct strings paths;
-    int status;
-};
-
-static void add_alias(struct aliases *aliases, const char *folder, const char *target)
+/* Adds, as paths below `root`, each of `paths`, the links on its way, and where they lead. */
+static int find_below(const struct strings *paths, const char *root, struct strings *below)
 {
-    char path[PATH_MAX];
-    char next[PATH_MAX];
-    if (path_clean(path, folder, target) < 0)
-        return;
-    for (int hops = 0; aliases->status == 0 && hops < LINK_HOPS_MAX; hops++) {
-        const char *rest = path_below(path, aliases->root);
-        char real[PATH_MAX];
-        const char *real_rest = realpath(path, real) ? path_below(real, aliases->root) : NULL;
-        if (rest && rest[0])
-            aliases->status = strings_add(&aliases->paths, rest);
-        if (real_rest && real_rest[0] && aliases->status == 0)
-            aliases->status = strings_add(&aliases->paths, real_rest);
-        if (read_link(AT_FDCWD, path, next) < 0)
-            return;
-        path_drop_last(path);
-        if (path_clean(path, path, next) < 0)
-            return;
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < paths->count; i++) {
+        auto_resolved struct resolved way = {0};
+        bool has_end = resolve(paths->items[i], &way) == 0 || way.link_places.count > 0;
+        if (strings_add(&way.link_places, paths->items[i]) < 0 ||
+            (has_end && strings_add(&way.link_places, way.real) < 0))
+            return -ENOMEM;
+        for (size_t p = 0; status == 0 && p < way.link_places.count; p++) {
+            const char *rest = path_below(way.link_places.items[p], root);
+            if (rest && rest[0] && !strings_contain(below, rest))
+                status = strings_add(below, rest);
+        }
     }
-}
-
-static void note_git_setting(const struct git_setting *setting, void *context)
-{
-    struct aliases *aliases = context;
-    bool is_core = strcmp(setting->section, "core") == 0;
-    if (is_core &&
-        (strcmp(setting->key, "hookspath") == 0 || strcmp(setting->key, "fsmonitor") == 0))
-        add_alias(aliases, aliases->root, setting->value);
-    else if (starts_with(setting->section, "include") && strcmp(setting->key, "path") == 0)
-        add_alias(aliases, aliases->folder, setting->value);
-}
-
-/* Hooks are often links to scripts in the work tree, and settings folders to shared ones. */
-static void follow_links_in(struct aliases *aliases, const char *name)
-{
-    char folder[PATH_MAX];
-    char target[PATH_MAX];
-    if (path_join(folder, aliases->root, name) < 0)
-        return;
-    if (read_link(AT_FDCWD, folder, target) == 0)
-        add_alias(aliases, aliases->root, name);
-    auto_close int fd = open_exact(folder, LIST_FOLDER);
-    struct listing listing = {.fd = fd};
-    for (const struct dirent64 *entry; fd >= 0 && (entry = listing_next(&listing));)
-        if (entry->d_type == DT_LNK)
-            add_alias(aliases, folder, entry->d_name);
-}
-
-static int find_aliases(struct aliases *aliases, int root)
-{
-    for (const char *const *name = runs_later_names; *name; name++)
-        follow_links_in(aliases, *name);
-    follow_links_in(aliases, ".git/hooks");
-    char git[PATH_MAX];
-    auto_buffer struct buffer config = {0};
-    aliases->folder = git;
-    if (path_join(git, aliases->root, ".git") == 0 &&
-        read_file(root, ".git/config", &config, CONFIG_BYTES_MAX) == 0)
-        gitconfig_parse(buffer_text(&config), note_git_setting, aliases);
-    aliases->folder = NULL;
-    return aliases->status;
+    return status;
 }
 
 /* The stronger reason stays, and of two alike the one that takes the longer name to lift. */
@@ -149,7 +90,9 @@ static bool is_git_folder_now(int root, const char *path, size_t length)
 static bool is_git_data(const struct kept_change *change, const char *rest)
 {
     size_t length = strcspn(rest, "/");
-    if (S_ISLNK(change->new_mode) || strcasestr(rest, "alternates"))
+    bool becomes_program =
+        S_ISREG(change->new_mode) && (change->new_mode & ~change->old_mode & 0111);
+    if (S_ISLNK(change->new_mode) || becomes_program || strcasestr(rest, "alternates"))
         return false;
     if (names_one_of(rest, length, git_data_folders))
         return true;
@@ -209,7 +152,17 @@ static void judge_names(struct assessment *assessment, const struct kept_change 
     for (const char *part = path; part <= last; part += strcspn(part, "/") + 1)
         if (names_one_of(part, strcspn(part, "/"), runs_later_names))
             hold(assessment, HOLD_RUNS_LATER, (size_t)(part - path) + strcspn(part, "/"));
-    /* A .git that is no folder points to one, and a HEAD can make any folder into one. */
+    /* A link could bring to light what was put where a diff does not look. */
+    if (change->target &&
+        (strcasestr(change->target, ".git/") || strcasecmp(path_last(change->target), ".git") == 0))
+        hold(assessment, HOLD_RUNS_LATER, strlen(path));
+}
+
+/* A .git that is no folder points to one, and a HEAD can make any folder into one. */
+static void judge_git_marks(struct assessment *assessment, const struct kept_change *change)
+{
+    const char *path = change->path;
+    const char *last = path_last(path);
     bool is_file = change->new_mode && !S_ISDIR(change->new_mode);
     bool was_file = change->old_mode && !S_ISDIR(change->old_mode);
     if ((strcasecmp(last, ".git") == 0 && (is_file || was_file)) ||
@@ -237,23 +190,20 @@ static void judge_hidden(struct assessment *assessment, const struct kept_change
     }
 }
 
-static int find_steering(const struct manifest *manifest, struct aliases *steering)
-{
-    for (size_t i = 0; i < manifest->guarded.count; i++)
-        add_alias(steering, "/", manifest->guarded.items[i]);
-    return steering->status;
-}
-
 static int mark_root(struct review *review, size_t index)
 {
     const struct manifest *manifest = &review->manifest;
     const struct kept_root *root = &manifest->roots[index];
     int fd = review->roots[index];
-    struct aliases run = {.root = root->path};
-    struct aliases steering = {.root = root->path};
-    int status = find_aliases(&run, fd) < 0 || find_steering(manifest, &steering) < 0 ? -ENOMEM : 0;
+    auto_strings struct strings found = {0};
+    auto_strings struct strings run = {0};
+    auto_strings struct strings steering = {0};
+    if (runs_later_find(review->caller, root->path, &found) < 0 ||
+        find_below(&found, root->path, &run) < 0 ||
+        find_below(&manifest->guarded, root->path, &steering) < 0)
+        return -ENOMEM;
     struct ancestry known = {0};
-    for (size_t i = 0; status == 0 && i < manifest->count; i++) {
+    for (size_t i = 0; i < manifest->count; i++) {
         const struct kept_change *change = &manifest->changes[i];
         struct assessment *assessment = &review->assessments[i];
         if (change->root != index)
@@ -264,16 +214,15 @@ static int mark_root(struct review *review, size_t index)
             judge_in_git(assessment, change, fd,
                          change->path + known.git_length + !!known.git_length);
         else
-            judge_names(assessment, change);
-        for (size_t a = 0; a < run.paths.count; a++)
-            hold_near(assessment, change, run.paths.items[a], HOLD_RUNS_LATER);
-        for (size_t s = 0; s < steering.paths.count; s++)
-            hold_near(assessment, change, steering.paths.items[s], HOLD_STEERS);
+            judge_git_marks(assessment, change);
+        judge_names(assessment, change);
+        for (size_t a = 0; a < run.count; a++)
+            hold_near(assessment, change, run.items[a], HOLD_RUNS_LATER);
+        for (size_t s = 0; s < steering.count; s++)
+            hold_near(assessment, change, steering.items[s], HOLD_STEERS);
         judge_hidden(assessment, change, root, fd);
     }
-    strings_free(&run.paths);
-    strings_free(&steering.paths);
-    return status;
+    return 0;
 }
 
 int holds_mark(struct review *review, struct error *error)

@@ -19,10 +19,11 @@ static int open_roots(struct review *review, struct error *error)
     return 0;
 }
 
-int review_open(struct review *review, const struct state *state, const struct catalog_entry *entry,
-                bool for_change, struct error *error)
+int review_open(struct review *review, const struct caller *caller, const struct state *state,
+                const struct catalog_entry *entry, bool for_change, struct error *error)
 {
-    *review = (struct review){.state = state, .entry = entry, .data = -1, .parent.fd = -1};
+    *review = (struct review){
+        .caller = caller, .state = state, .entry = entry, .data = -1, .parent.fd = -1};
     for (size_t i = 0; i < MANIFEST_ROOTS_MAX; i++)
         review->roots[i] = -1;
     review->folder = catalog_open(state, entry, for_change ? LOCK_EX : LOCK_SH, error);

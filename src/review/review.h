@@ -34,6 +34,7 @@ struct assessment {
 };
 
 struct review {
+    const struct caller *caller;
     const struct state *state;
     const struct catalog_entry *entry;
     int folder; /* the set's own, locked */
@@ -41,6 +42,7 @@ struct review {
     struct manifest manifest;
     int roots[MANIFEST_ROOTS_MAX];
     struct assessment *assessments; /* one for each change */
+    off_t hole_bytes_read;          /* Holes cost a command nothing, and a diff as much as data. */
     bool resuming;                  /* an earlier apply was cut short */
     struct {                        /* changes come folder by folder */
         int fd;
@@ -52,8 +54,8 @@ struct review {
 #define APPLYING_MARK "applying"
 
 /* Opens the set and marks what is held back. Call review_close either way. */
-int review_open(struct review *review, const struct state *state, const struct catalog_entry *entry,
-                bool for_change, struct error *error);
+int review_open(struct review *review, const struct caller *caller, const struct state *state,
+                const struct catalog_entry *entry, bool for_change, struct error *error);
 
 /* Selects the changes at or below these clean, absolute paths; with none, all that is not held. */
 int review_select(struct review *review, const struct strings *paths, struct error *error);

@@ -51,7 +51,9 @@ static void settle_with_parents(struct review *review, size_t index)
             S_ISDIR(parent->new_mode) && (parent->implied || !S_ISDIR(parent->old_mode));
         if (!own->selected && removes_folder(parent))
             above->standing = STANDING_BLOCKED;
-        else if (own->selected && is_needed && !above->selected && above->hold == HOLD_HIDDEN)
+        else if (own->selected && is_needed && !above->selected &&
+                 (above->hold == HOLD_HIDDEN ||
+                  (above->hold && parent->old_mode && !S_ISDIR(parent->old_mode))))
             own->standing = STANDING_BLOCKED;
         else if (own->selected && is_needed)
             above->asked_for = above->selected = true;

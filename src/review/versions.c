@@ -9,7 +9,9 @@
 #include "review/content.h"
 
 enum {
-    LINES_MAX = 4 << 20
+    LINES_MAX = 4 << 20,
+    READ_ANYWAY_BYTES = 1 << 20,
+    HOLE_BYTES_MAX = 128 << 20, /* in one diff */
 };
 
 static unsigned git_mode_of(mode_t mode)
@@ -79,11 +81,20 @@ static size_t count_changed(const struct lines *lines)
     return count;
 }
 
-static int compare(struct versions *versions)
+/* One NUL must not be enough to keep a script from being read. */
+static bool must_be_read(const struct versions *versions, bool is_held)
+{
+    const struct version *old = &versions->old;
+    const struct version *new = &versions->new;
+    return old->size <= READ_ANYWAY_BYTES && new->size <= READ_ANYWAY_BYTES &&new->size > 0 &&
+           (is_held || starts_with(new->bytes, "#!") || (old->size > 0 && !is_binary(old)));
+}
+
+static int compare(struct versions *versions, bool is_held)
 {
     struct version *old = &versions->old;
     struct version *new = &versions->new;
-    versions->is_binary = is_binary(old) || is_binary(new);
+    versions->is_binary = (is_binary(old) || is_binary(new)) && !must_be_read(versions, is_held);
     if (versions->is_binary)
         return 0;
     versions->has_controls = has_controls(old) || has_controls(new);
@@ -117,6 +128,13 @@ int versions_load(struct versions *versions, struct review *review, size_t index
         versions->left_out = "larger than 64 MiB";
         return status;
     }
+    off_t holes = change->size;
+    for (size_t i = 0; i < change->extent_count; i++)
+        holes -= change->extents[i].length;
+    if (holes > 0 && (review->hole_bytes_read += holes) > HOLE_BYTES_MAX) {
+        versions->left_out = "one of too many sparse files";
+        return status;
+    }
     if (status == 0)
         status = load_old(&versions->old, review_parent(review, change), path_last(change->path));
     if (status == -EACCES) {
@@ -125,7 +143,7 @@ int versions_load(struct versions *versions, struct review *review, size_t index
     }
     if (status == 0)
         status = load_new(&versions->new, review->data, change);
-    return status < 0 ? status : compare(versions);
+    return status < 0 ? status : compare(versions, review->assessments[index].hold != HOLD_NONE);
 }
 
 bool versions_have_same_bytes(const struct versions *versions)

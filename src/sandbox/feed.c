@@ -100,6 +100,8 @@ static void lend(struct feed *feed)
 
 static void take(struct feed *feed, short events)
 {
+    if (feed->mode == FEED_KEYS && !terminal_claim(feed->terminal))
+        return;
     ssize_t count = brief_read(STDIN_FILENO, feed->bytes, CHUNK_BYTES);
     if (feed->mode == FEED_KEYS && !(events & (POLLHUP | POLLERR | POLLNVAL))) {
         struct termios settings;

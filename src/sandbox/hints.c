@@ -33,6 +33,14 @@ static bool has_own(const struct view *view, const char *path)
     return path_within(path, "/proc") || path_within(path, "/sys") || path_within(path, "/dev");
 }
 
+/* Root may change any file of its project, so such a refusal is the overlay's. */
+static bool is_foreign(const struct mount *mount, const char *path)
+{
+    struct stat info;
+    return mount->kind == MOUNT_LAYER && mount->as_caller && !mount->stand_ins.path &&
+           stat(path, &info) == 0 && info.st_uid != mount->source.info.st_uid;
+}
+
 static bool hint_for_word(struct result *result, const struct view *view, const char *word,
                           const char *last_words)
 {
@@ -53,6 +61,10 @@ static bool hint_for_word(struct result *result, const struct view *view, const 
     if (!mount && !has_own(view, path))
         return strings_addf(&result->notices,
                             "%s is outside the sandbox. To permit reading it: --read %s", path,
+                            path) == 0;
+    if (mount && is_foreign(mount, path) && symptom_shows(SYMPTOM_NO_ACCESS, last_words))
+        return strings_addf(&result->notices,
+                            "%s has another owner. To permit changing it: --copy always",
                             path) == 0;
     if (mount && mount->requested && (mount->kind == MOUNT_SHIELD || mount->kind == MOUNT_BIND) &&
         symptom_shows(SYMPTOM_NO_ACCESS, last_words))

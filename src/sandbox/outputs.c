@@ -8,18 +8,18 @@
 #include "review/apply.h"
 #include "workspace/store.h"
 
-/* In the current folder no link is followed: an earlier run may have left it. */
 static int make_destination(const struct sandbox *sandbox, char *path, struct error *error)
 {
-    const char *rest =
-        view_shares_project(&sandbox->view) ? path_below(path, sandbox->caller.folder) : NULL;
-    auto_close int project = rest ? open_exact(sandbox->caller.folder, O_PATH) : -1;
-    auto_close int folder = rest ? make_folders(project, rest, 0777) : make_path(path, 0777);
-    if (folder == -ELOOP || folder == -ENOTDIR)
-        return refuse(error,
-                      "--output: %s is no folder, or a link is on the way to it. Name a "
-                      "folder by its real path",
-                      path);
+    auto_resolved struct resolved way = {0};
+    int status = resolve(path, &way);
+    if ((status == 0 || status == -ENOENT) &&
+        view_check_way(sandbox->request.policy, &sandbox->caller, path, &way, error) < 0)
+        return error_prefix(error, "--output");
+    /* Even within the project, a link must not choose which files the outputs land among. */
+    if (view_shares_project(&sandbox->view) && resolved_passes(&way, sandbox->caller.folder))
+        return refuse(
+            error, "--output: a link is on the way to %s. Name the folder by its real path", path);
+    auto_close int folder = make_path(path, 0777);
     if (folder < 0 || faccessat(folder, ".", W_OK | X_OK, 0) < 0)
         return refuse(error, "--output: cannot write in %s: %s", path,
                       strerror(folder < 0 ? -folder : errno));
@@ -127,7 +127,7 @@ static int deliver(struct sandbox *sandbox, const char *id, struct error *error)
 {
     struct catalog_entry entry = catalog_entry_for(sandbox->output_folder, id);
     struct review review;
-    int status = review_open(&review, &sandbox->state, &entry, true, error);
+    int status = review_open(&review, &sandbox->caller, &sandbox->state, &entry, true, error);
     if (status == 0)
         status = review_select(&review, &(struct strings){0}, error);
     if (status == 0)

@@ -93,6 +93,7 @@ int relay_open(struct relay *relay, struct fds *streams, struct capture output[2
 
 int relay_watch(struct relay *relay, struct pollfd *watched)
 {
+    int longest_wait = -1;
     for (size_t i = 0; i < DRAINS_MAX; i++) {
         const struct drain *drain = &relay->drains[i];
         if (i >= relay->drain_count)
@@ -102,7 +103,10 @@ int relay_watch(struct relay *relay, struct pollfd *watched)
         else
             watched[1 + i] = (struct pollfd){.fd = drain->from, .events = POLLIN};
     }
-    return feed_watch(&relay->feed, &watched[0]) ? FOREGROUND_CHECK_MS : -1;
+    for (size_t i = 0; relay->is_finishing && i < relay->drain_count; i++)
+        if (relay->drains[i].from >= 0 && relay->drains[i].start == relay->drains[i].end)
+            longest_wait = 0;
+    return feed_watch(&relay->feed, &watched[0]) ? FOREGROUND_CHECK_MS : longest_wait;
 }
 
 static void keep_last_words(struct relay *relay, const char *bytes, size_t length)
@@ -122,7 +126,7 @@ static void take(struct relay *relay, struct drain *drain)
 {
     ssize_t count = read(drain->from, drain->bytes, CHUNK_BYTES);
     if (count <= 0) {
-        if (count == 0 || (errno != EAGAIN && errno != EINTR))
+        if (count == 0 || (errno != EINTR && (errno != EAGAIN || relay->is_finishing)))
             close_fd(&drain->from);
         return;
     }
@@ -157,11 +161,19 @@ void relay_advance(struct relay *relay, const struct pollfd *watched)
         feed_advance(&relay->feed, watched[0].revents);
     for (size_t i = 0; i < relay->drain_count; i++) {
         struct drain *drain = &relay->drains[i];
-        if (watched[1 + i].revents && drain->start == drain->end)
+        bool takes = drain->start == drain->end && drain->from >= 0 &&
+                     (watched[1 + i].revents || relay->is_finishing);
+        if (takes)
             take(relay, drain);
-        if (watched[1 + i].revents && drain->start < drain->end)
+        if ((takes || watched[1 + i].revents) && drain->start < drain->end)
             give(relay, drain);
     }
+}
+
+void relay_finish(struct relay *relay)
+{
+    feed_close(&relay->feed);
+    relay->is_finishing = true;
 }
 
 bool relay_has_output(const struct relay *relay)

@@ -35,6 +35,7 @@ struct relay {
     struct feed feed;
     struct drain drains[DRAINS_MAX];
     size_t drain_count;
+    bool is_finishing;
     int write_error;                   /* the errno that cost output, or 0 */
     char last_words[LAST_WORDS_BYTES]; /* the end of stderr, as a string */
 };
@@ -49,6 +50,9 @@ int relay_open(struct relay *relay, struct fds *streams, struct capture output[2
 int relay_watch(struct relay *relay, struct pollfd *watched);
 
 void relay_advance(struct relay *relay, const struct pollfd *watched);
+
+/* The sandbox has ended. From now on an empty pipe is at its end, whoever else may hold it. */
+void relay_finish(struct relay *relay);
 
 bool relay_has_output(const struct relay *relay);
 

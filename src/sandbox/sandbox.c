@@ -115,6 +115,7 @@ static int build(struct sandbox *sandbox, struct error *error)
     if (jail_create(&sandbox->jail, &config, error) < 0 || check_enforceable(sandbox, error) < 0 ||
         send_command(sandbox, error) < 0)
         return -error->code;
+    idmap_finish(&sandbox->idmap);
     return jail_await_ready(&sandbox->jail, error);
 }
 
@@ -180,6 +181,7 @@ static int execute(struct sandbox *sandbox, struct error *error)
     };
     struct supervision supervision = {
         .jail = &sandbox->jail,
+        .plan = &sandbox->view.plan,
         .relay = &sandbox->relay,
         .watch = &watch,
         .result = result,
@@ -213,6 +215,8 @@ static void destroy(struct sandbox *sandbox)
         sandbox->is_recorded)
         strings_addf(&sandbox->result->notices, "The end of this run went unrecorded: %s.",
                      error.message);
+    if (sandbox->signals >= 0)
+        supervise_return_signals(sandbox->signals);
     close_fd(&sandbox->signals);
     close_fd(&sandbox->state.fd);
     strings_free(&sandbox->no_overlay);

@@ -109,6 +109,7 @@ static int make_whole_copy(struct storage *storage, const struct view *view, siz
     storage->layers[index].inventory = &storage->inventories[index];
     struct copy_request request = {.to = to, .inventory = &storage->inventories[index]};
     int status = copy_layer(storage, view, index, request, error);
+    futimens(to, (struct timespec[]){mount->source.info.st_atim, mount->source.info.st_mtim});
     uint64_t bytes = disk_usage(to);
     storage->own_bytes += bytes == UINT64_MAX ? 0 : bytes;
     return status;

@@ -18,6 +18,11 @@ enum {
     WATCHED_COUNT = 2 + RELAY_WATCHED
 };
 
+static bool cancels(int number)
+{
+    return number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM;
+}
+
 int supervise_take_signals(void)
 {
     static const int handled[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
@@ -37,6 +42,19 @@ int supervise_take_signals(void)
     sigprocmask(SIG_BLOCK, &set, NULL);
     signal(SIGCHLD, SIG_DFL);
     return fd;
+}
+
+void supervise_return_signals(int signals)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    for (int number = 1; number <= SIGTERM; number++)
+        if (cancels(number))
+            sigaddset(&set, number);
+    struct signalfd_siginfo stale;
+    while (read(signals, &stale, sizeof stale) > 0)
+        continue;
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
 }
 
 static bool is_over(const struct supervision *self)
@@ -70,11 +88,6 @@ static int next_signal(const struct supervision *self)
     return read(self->signals, &info, sizeof info) == sizeof info ? (int)info.ssi_signo : 0;
 }
 
-static bool cancels(int number)
-{
-    return number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM;
-}
-
 static void handle_signal(struct supervision *self)
 {
     int number = next_signal(self);
@@ -97,6 +110,19 @@ static void follow_stop(struct supervision *self)
         suspend_with_sandbox(self, typed);
 }
 
+static void note_uncovered(struct supervision *self, size_t index)
+{
+    const struct mount *mount = index < self->plan->count ? self->plan->mounts[index] : NULL;
+    if (mount && mount->is_mask)
+        self->ending.uncovered = mount->inside;
+    else if (mount)
+        strings_addf(
+            &self->result->notices,
+            "%s was replaced outside the sandbox, and the command could write it from then "
+            "on. Read it before anything runs it.",
+            mount->inside);
+}
+
 static void handle_message(struct supervision *self)
 {
     struct message message;
@@ -104,6 +130,7 @@ static void handle_message(struct supervision *self)
     if (channel_receive(self->jail->channel, &message, sizeof message, &none) < 0) {
         self->lost_init = true;
     } else if (message.kind == MESSAGE_EXITED) {
+        self->watch->storage_peak = larger(self->watch->storage_peak, message.bytes_wanted);
         self->ending.exited = true;
         self->ending.wait_status = message.value;
     } else if (message.kind == MESSAGE_NOT_EXECUTED) {
@@ -111,6 +138,8 @@ static void handle_message(struct supervision *self)
     } else if (message.kind == MESSAGE_FAILED) {
         self->ending.exec_error = message.error.code;
         self->lost_init = true;
+    } else if (message.kind == MESSAGE_UNCOVERED) {
+        note_uncovered(self, (size_t)message.value);
     } else if (message.kind == MESSAGE_STOPPED) {
         follow_stop(self);
     } else if (message.kind == MESSAGE_REFUSED_CALL && refused_call_name(message.value)) {
@@ -151,7 +180,7 @@ void supervise_command(struct supervision *self)
 
 void supervise_drain(struct supervision *self)
 {
-    feed_close(&self->relay->feed);
+    relay_finish(self->relay);
     /* A reader such as a pager may take its time, unless the run was cut short anyway. */
     bool natural = self->ending.exited && !self->ending.cancel_signal;
     uint64_t deadline = natural ? NEVER : now_ms() + DRAIN_AFTER_KILL_MS;

@@ -9,13 +9,15 @@
 struct ending {
     bool exited; /* `wait_status` holds */
     int wait_status;
-    int exec_error;      /* it never started */
-    enum limit ended_by; /* holdfast ended it */
-    int cancel_signal;   /* the caller asked for its end */
+    int exec_error;        /* it never started */
+    enum limit ended_by;   /* holdfast ended it */
+    const char *uncovered; /* a hidden path that the host replaced, which ended it */
+    int cancel_signal;     /* the caller asked for its end */
 };
 
 struct supervision {
     struct jail *jail;
+    const struct plan *plan;
     struct relay *relay;
     struct watch *watch;
     struct result *result;
@@ -26,8 +28,11 @@ struct supervision {
     bool lost_init;
 };
 
-/* Blocks the signals that the loop handles, for good. Returns a signalfd or a negative errno. */
+/* Blocks the signals that the loop handles. Returns a signalfd or a negative errno. */
 int supervise_take_signals(void);
+
+/* Lets the signals that end a program do so again, once nothing is left to tidy. */
+void supervise_return_signals(int signals);
 
 /* Returns when the command has ended, or must be ended. */
 void supervise_command(struct supervision *self);

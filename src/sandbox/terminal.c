@@ -31,7 +31,12 @@ bool terminal_claim(struct terminal *terminal)
         return true;
     if (!in_foreground(terminal))
         return false;
-    if (terminal->interactive && tcgetattr(terminal->outer, &terminal->saved) == 0) {
+    /* Another program of the pipeline, such as a pager, has set the terminal up for its own keys.
+     */
+    struct termios now;
+    if (!terminal->interactive)
+        return tcgetattr(terminal->outer, &now) < 0 || (now.c_lflag & ICANON);
+    if (tcgetattr(terminal->outer, &terminal->saved) == 0) {
         struct termios raw = terminal->saved;
         cfmakeraw(&raw);
         terminal->is_raw = tcsetattr(terminal->outer, TCSANOW, &raw) == 0;

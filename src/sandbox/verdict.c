@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/tree.h"
 #include "sandbox/symptoms.h"
 
 static const struct {
@@ -79,6 +80,11 @@ static enum limit judge_limits(const struct supervision *self)
             strings_addf(&result->notices, "At one point the command %s", buffer_text(&excess));
         }
     }
+    if (!times_hit(self, LIMIT_PROCESSES) && watch_saw_process_ceiling(self->watch)) {
+        result_add_denial(result, (struct denial){"limit", "processes", "--processes", 1});
+        strings_add(&result->notices, "At one point the command had all the processes and threads "
+                                      "that it may have. Raise that with --processes.");
+    }
     return blamed;
 }
 
@@ -118,7 +124,12 @@ static void judge_own_ending(const struct supervision *self)
 {
     struct result *result = self->result;
     int number = result->signal;
-    if (!self->ending.exited) {
+    if (self->ending.uncovered) {
+        result_set(result, STATUS_CANCELLED, CAUSE_SANDBOX,
+                   "%s was replaced or removed outside the sandbox and could no longer be hidden, "
+                   "so the run was ended. With --workdir review that does no harm.",
+                   self->ending.uncovered);
+    } else if (!self->ending.exited) {
         result_set(result, STATUS_CRASHED, CAUSE_SANDBOX,
                    "The sandbox's init process was killed, and the command with it.");
     } else if (self->relay->write_error) {
@@ -183,6 +194,11 @@ void verdict_give(const struct supervision *supervision, const char *program)
     note_exit(result, ending);
     note_usage(result, supervision->watch);
     enum limit blamed = judge_limits(supervision);
+    if (supervision->watch->storage.used == UINT64_MAX)
+        strings_addf(
+            &result->notices,
+            "Its storage could not be measured, as happens with many folders more than %d deep.",
+            TREE_DEPTH_MAX);
     if (blamed == LIMIT_TIME)
         result->own_exit_code = EXIT_TIMEOUT;
     if (blamed != LIMIT_NONE)

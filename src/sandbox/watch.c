@@ -10,9 +10,10 @@
 
 enum {
     SAMPLE_EVERY_MS = 20,
-    REST_PER_WORK = 10,      /* Sampling takes at most a tenth of a core. */
-    FILES_EVERY_SAMPLES = 5, /* Open files cost more to look at. */
-    INODE_BYTES = 1024,      /* of kernel memory, about */
+    REST_PER_WORK = 10,          /* Sampling takes at most a tenth of a core. */
+    FILES_EVERY_SAMPLES = 5,     /* Open files cost more to look at. */
+    FILL_BYTES_PER_MS = 4 << 20, /* as fast as a tmpfs is ever written */
+    INODE_BYTES = 1024,          /* of kernel memory, about */
     SEGMENT_RESIDENT_COLUMN = 14,
     SEGMENT_TABLE_BYTES_MAX = 4 << 20,
 };
@@ -28,12 +29,23 @@ static uint64_t free_bytes(const struct watch *watch)
     return fstatfs(watch->jail->scratch, &space) < 0 ? 0 : space.f_bfree * (uint64_t)space.f_bsize;
 }
 
+/* A small tmpfs can fill and be freed in a moment, so it is looked at more often. */
+static uint64_t sample_pause(const struct watch *watch, uint64_t longest_ms)
+{
+    uint64_t room = watch->resources->storage_bytes -
+                    smaller(watch->storage.used, watch->resources->storage_bytes);
+    bool is_full = watch->hits[LIMIT_STORAGE] > 0;
+    return watch->scratch_on_disk || is_full
+               ? longest_ms
+               : larger(smaller(room / 2 / FILL_BYTES_PER_MS, longest_ms), 1);
+}
+
 void watch_start(struct watch *watch)
 {
     uint64_t now = now_ms();
     uint64_t timeout = watch->resources->timeout_ms;
     watch->deadline_ms = timeout == UNLIMITED ? NEVER : now + timeout;
-    watch->next_sample_ms = now + SAMPLE_EVERY_MS / 4;
+    watch->next_sample_ms = now + sample_pause(watch, SAMPLE_EVERY_MS / 4);
     watch->census.proc = watch->jail->proc;
     watch->storage.at_ms = now;
     if (watch->scratch_on_disk)
@@ -45,26 +57,20 @@ uint64_t watch_due_ms(const struct watch *watch)
     return smaller(watch->deadline_ms, watch->next_sample_ms);
 }
 
-/* A tmpfs enforces its own size. Returns how soon to look again, so as to see it if it fills. */
-static uint64_t sample_tmpfs(struct watch *watch)
+/* A tmpfs enforces its own size. This is only to see whether it fills. */
+static void sample_tmpfs(struct watch *watch)
 {
     struct statfs space;
     if (fstatfs(watch->jail->scratch, &space) < 0)
-        return SAMPLE_EVERY_MS;
+        return;
     if (space.f_bfree == 0 || space.f_ffree <= 1)
         watch->hits[LIMIT_STORAGE] = 1;
     uint64_t block = (uint64_t)space.f_bsize;
     uint64_t used = (space.f_blocks - space.f_bfree) * block;
     uint64_t inodes = space.f_files - space.f_ffree;
-    uint64_t grown = used - smaller(used, watch->storage.used);
-    uint64_t elapsed = larger(now_ms() - watch->storage.at_ms, 1);
     watch->storage.used = used;
     watch->storage.inodes = inodes;
-    watch->storage.at_ms = now_ms();
     watch->storage_peak = larger(watch->storage_peak, larger(used, inodes * block));
-    if (grown == 0 || watch->hits[LIMIT_STORAGE])
-        return SAMPLE_EVERY_MS;
-    return larger(smaller(space.f_bfree * block / grown * elapsed / 2, SAMPLE_EVERY_MS), 1);
 }
 
 /* Walking the tree is slow, so it is done when the disk has lost enough space, or now and then. */
@@ -81,7 +87,8 @@ static bool disk_is_over(struct watch *watch, bool last)
         !(last || likely || rest > (watch->storage.walk_ms + 5) * 5 * REST_PER_WORK))
         return false;
     uint64_t used = disk_usage(watch->jail->scratch);
-    used -= smaller(used, watch->storage.baseline);
+    if (used != UINT64_MAX)
+        used -= smaller(used, watch->storage.baseline);
     watch->storage.used =
         used > limit ? used : used + census_nameless_bytes(&watch->census, info.st_dev);
     watch->storage.free = free_now;
@@ -197,7 +204,11 @@ static bool cpu_time_is_over(const struct watch *watch)
 static enum limit sample(struct watch *watch)
 {
     uint64_t start = now_ms();
-    uint64_t pause = watch->scratch_on_disk ? SAMPLE_EVERY_MS : sample_tmpfs(watch);
+    if (!watch->scratch_on_disk)
+        sample_tmpfs(watch);
+    watch->next_sample_ms = start + sample_pause(watch, SAMPLE_EVERY_MS);
+    if (start < watch->next_count_ms)
+        return LIMIT_NONE;
     /* A sandbox that cannot be measured must not run on unlimited. */
     if (count_processes(watch) < 0 ||
         (!has_cgroup(watch, CONTROLLER_MEMORY) && memory_is_over(watch)))
@@ -208,7 +219,8 @@ static enum limit sample(struct watch *watch)
     if (watch->scratch_on_disk && disk_is_over(watch, false))
         return LIMIT_STORAGE;
     watch->samples++;
-    watch->next_sample_ms = now_ms() + larger(pause, smaller(work * REST_PER_WORK, 100));
+    watch->next_count_ms =
+        start + larger(SAMPLE_EVERY_MS, work + smaller(work * REST_PER_WORK, 100));
     return LIMIT_NONE;
 }
 
@@ -243,12 +255,15 @@ void watch_finish(struct watch *watch)
         watch->hits[LIMIT_STORAGE] = disk_is_over(watch, true);
     int64_t kills = cgroup_memory_kills(cgroup, resources->memory_bytes);
     watch->hits[LIMIT_MEMORY] += kills > 0 ? (uint64_t)kills : 0;
-    if (resources->processes == UNLIMITED)
-        return;
-    int64_t refused = has_cgroup(watch, CONTROLLER_TASKS)
-                          ? cgroup_refused_forks(cgroup)
-                          : watch->tasks_peak >= resources->processes + watch->own_tasks;
+    int64_t refused = cgroup_refused_forks(cgroup);
     watch->hits[LIMIT_PROCESSES] = refused > 0 ? (uint64_t)refused : 0;
+}
+
+bool watch_saw_process_ceiling(const struct watch *watch)
+{
+    uint64_t limit = watch->resources->processes;
+    return !has_cgroup(watch, CONTROLLER_TASKS) && limit > 1 && limit != UNLIMITED &&
+           watch->tasks_peak >= limit + watch->own_tasks;
 }
 
 bool watch_came_near(const struct watch *watch, enum limit limit)
@@ -256,6 +271,6 @@ bool watch_came_near(const struct watch *watch, enum limit limit)
     if (limit == LIMIT_STORAGE)
         return !watch->scratch_on_disk &&
                watch->storage_peak >= watch->resources->storage_bytes / 2;
-    return !has_cgroup(watch, CONTROLLER_TASKS) && watch->tasks_peak > watch->own_tasks + 1 &&
+    return !has_cgroup(watch, CONTROLLER_TASKS) && watch->tasks_peak > watch->own_tasks &&
            watch->tasks_peak >= watch->resources->processes / 2;
 }

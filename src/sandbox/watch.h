@@ -23,6 +23,7 @@ struct watch {
 
     uint64_t deadline_ms;
     uint64_t next_sample_ms;
+    uint64_t next_count_ms; /* of the processes, which costs more */
     uint64_t samples;
     uint64_t hits[LIMIT_COUNT];
     struct census census;
@@ -53,6 +54,9 @@ void watch_take_last_sample(struct watch *watch, bool command_failed);
 
 /* After the sandbox has ended: adds the kernel's counters to `hits`. */
 void watch_finish(struct watch *watch);
+
+/* Without a cgroup: were there as many processes as may be? No more need have been wanted. */
+bool watch_saw_process_ceiling(const struct watch *watch);
 
 /* Did sampling see it come close to a limit whose refusals the kernel does not count? */
 bool watch_came_near(const struct watch *watch, enum limit limit);

@@ -29,6 +29,12 @@ static bool touches_view(const struct view *view, const char *folder)
     return false;
 }
 
+/* The command might open it with chmod, so a folder that cannot be searched goes as a whole. */
+static int hide_unreadable(const struct search *search, const char *folder)
+{
+    return strings_add(search->matches, folder);
+}
+
 /* `name` in `folder` matched a part of the pattern, and `rest` is what follows that part. */
 static int matched(const struct search *search, const char *folder, const char *name,
                    const char *rest, int depth)
@@ -40,7 +46,9 @@ static int matched(const struct search *search, const char *folder, const char *
     }
     struct stat info;
     if (lstat(path, &info) < 0)
-        return errno == ENAMETOOLONG ? -errno : 0;
+        return errno == EACCES         ? hide_unreadable(search, folder)
+               : errno == ENAMETOOLONG ? -errno
+                                       : 0;
     if (!rest[0])
         return search->matches->count < MATCHES_MAX ? strings_add(search->matches, path) : -E2BIG;
     auto_free char *real = S_ISLNK(info.st_mode) ? realpath(path, NULL) : NULL;
@@ -65,8 +73,10 @@ static int expand_entries(const struct search *search, const char *folder, const
 {
     auto_close int fd =
         touches_view(search->view, folder) ? open_exact(folder, LIST_FOLDER) : -ENOENT;
+    if (fd == -EACCES)
+        return hide_unreadable(search, folder);
     if (fd < 0)
-        return fd == -ENOENT || fd == -EACCES || fd == -ENOTDIR ? 0 : fd;
+        return fd == -ENOENT || fd == -ENOTDIR ? 0 : fd;
     bool any_depth = strcmp(part, "**") == 0 && rest[0];
     struct listing listing = {.fd = fd};
     for (const struct dirent64 *entry; (entry = listing_next(&listing));) {

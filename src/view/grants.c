@@ -56,7 +56,7 @@ static int share(struct view *view, const char *path, const char *inside, enum w
     return 0;
 }
 
-static const char *reason_not_to_share(const struct caller *caller)
+const char *reason_not_to_share(const struct caller *caller)
 {
     const char *folder = caller->folder;
     if (strcmp(folder, caller->home) == 0 || strcmp(folder, caller->account_home) == 0)
@@ -84,8 +84,12 @@ int view_add_project(struct view *view)
 {
     const struct caller *caller = view->request.caller;
     enum workdir_mode mode = view->request.policy->workdir;
-    if (mode == WORKDIR_NONE)
-        return 0;
+    if (mode == WORKDIR_NONE) { /* A project in /opt or /usr/src would be seen all the same. */
+        bool is_shown = is_in_system(caller->folder) && !is_system_top(caller->folder);
+        return is_shown && strings_add(&view->hidden, caller->folder) < 0
+                   ? out_of_memory(view->error)
+                   : 0;
+    }
     const char *reason = view->request.insist_on_workdir ? NULL : reason_not_to_share(caller);
     if (reason)
         return view_notice(view,
@@ -114,19 +118,6 @@ static int add_own_grant(struct view *view, const struct grant *grant)
                        grant->host, grant->host, grant->host);
 }
 
-/* An earlier run may have left the link, in the hope that its name would be granted one day. */
-static int check_links(struct view *view, const struct grant *grant, const struct resolved *way)
-{
-    const struct caller *caller = view->request.caller;
-    if (reason_not_to_share(caller) || !resolved_passes(way, caller->folder) ||
-        path_within(way->real, caller->folder))
-        return 0;
-    return refuse(view->error,
-                  "%s leads out of the current folder through a link. If you mean %s, grant that "
-                  "path",
-                  grant->host, way->real);
-}
-
 static int add_grant(struct view *view, const struct grant *grant, enum workdir_mode mode)
 {
     if (grant->own_folder)
@@ -135,8 +126,13 @@ static int add_grant(struct view *view, const struct grant *grant, enum workdir_
     int status = resolve(grant->host, &way);
     if (status < 0)
         return refuse(view->error, "cannot grant %s: %s", grant->host, strerror(-status));
-    if (check_links(view, grant, &way) < 0 || (!grant->inside && view_add_links(view, &way) < 0))
+    if (view_check_way(view->request.policy, view->request.caller, grant->host, &way, view->error) <
+            0 ||
+        (!grant->inside && view_add_links(view, &way) < 0))
         return view_failure(view);
+    for (size_t i = 0; i < way.link_places.count; i++)
+        if (strings_add(&view->granted_links, way.link_places.items[i]) < 0)
+            return out_of_memory(view->error);
     struct stat info;
     if (stat(way.real, &info) == 0 && (S_ISCHR(info.st_mode) || S_ISBLK(info.st_mode)))
         return refuse(view->error, "cannot grant %s: it is a device", grant->host);

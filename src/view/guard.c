@@ -1,6 +1,7 @@
 /* Under a write grant, keeps read-only the files that steer holdfast or later run on the host. */
 #include <string.h>
 
+#include "base/text.h"
 #include "base/tree.h"
 #include "host/git.h"
 #include "view/parts.h"
@@ -57,7 +58,7 @@ static int guard_path(struct view *view, const char *path)
 {
     auto_resolved struct resolved way = {0};
     int found = resolve(path, &way);
-    if (found < 0 && found != -ENOENT && found != -ENOTDIR && found != -ELOOP && found != -EACCES)
+    if (found < 0 && found != -ENOENT && found != -ENOTDIR && found != -ELOOP)
         return fail(view->error, -found, "cannot protect %s", path);
     for (size_t i = 0; i < way.link_places.count; i++)
         if (freeze(view, way.link_places.items[i]) < 0)
@@ -65,8 +66,10 @@ static int guard_path(struct view *view, const char *path)
     if (found == 0)
         return freeze(view, way.real);
     /* Guarding a name that is not there would take a placeholder in the user's folder. */
-    return found == -ENOENT && strings_add(&view->unguarded, path) < 0 ? out_of_memory(view->error)
-                                                                       : 0;
+    return found == -ENOENT && !strings_contain(&view->unguarded, path) &&
+                   strings_add(&view->unguarded, path) < 0
+               ? out_of_memory(view->error)
+               : 0;
 }
 
 static int guard_names(struct view *view, const char *folder, const char *const *names)
@@ -79,13 +82,24 @@ static int guard_names(struct view *view, const char *folder, const char *const 
     return 0;
 }
 
+/* Told only by what is guarded, so that a command cannot disguise the folder for the next run. */
+static bool looks_like_git_folder(const char *path, int fd)
+{
+    return ends_with(path, ".git") || faccessat(fd, "commondir", F_OK, 0) == 0 ||
+           (faccessat(fd, "config", F_OK, 0) == 0 &&
+            (faccessat(fd, "hooks", F_OK, 0) == 0 || git_is_folder(fd)));
+}
+
 /* Guards a git folder and those of its worktrees and submodules, whose names may have slashes. */
 static int guard_git_folders(struct view *view, const char *folder, int depth)
 {
-    auto_close int fd = depth > GIT_DEPTH_MAX ? -1 : open_exact(folder, LIST_FOLDER);
-    bool is_git = fd >= 0 && git_is_folder(fd);
-    if (fd < 0 || (depth == 0 && !is_git))
+    auto_close int handle = open_exact(folder, O_PATH);
+    bool is_git = looks_like_git_folder(folder, handle);
+    if (depth > GIT_DEPTH_MAX || (depth == 0 && !is_git))
         return 0;
+    auto_close int fd = open_beneath(handle, "", LIST_FOLDER);
+    if (fd < 0)
+        return fail(view->error, -fd, "cannot protect the hooks in %s", folder);
     if (is_git && guard_names(view, folder, runs_later_git_names) < 0)
         return view_failure(view);
     struct listing listing = {.fd = fd};
@@ -100,12 +114,57 @@ static int guard_git_folders(struct view *view, const char *folder, int depth)
     return 0;
 }
 
+/* Writing through a shared mapping leaves the setuid bit on, which for root's files means root. */
+static int freeze_setuid_files(struct view *view, struct buffer *path, int folder, int depth)
+{
+    size_t length = path->length;
+    struct listing listing = {.fd = folder};
+    for (const struct dirent64 *entry; (entry = listing_next(&listing));) {
+        struct stat info;
+        bool is_setuid = entry->d_type == DT_REG &&
+                         fstatat(folder, entry->d_name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
+                         (info.st_mode & (S_ISUID | S_ISGID));
+        if (!is_setuid && entry->d_type != DT_DIR)
+            continue;
+        buffer_printf(path, "/%s", entry->d_name);
+        auto_close int inner = is_setuid || depth >= TREE_DEPTH_MAX
+                                   ? -1
+                                   : open_beneath(folder, entry->d_name, LIST_FOLDER);
+        int status = path->failed       ? out_of_memory(view->error)
+                     : inner >= 0       ? freeze_setuid_files(view, path, inner, depth + 1)
+                     : inner == -ENOENT ? 0
+                                        : freeze(view, path->data);
+        if (status < 0)
+            return status;
+        buffer_truncate(path, length);
+    }
+    return listing.status < 0
+               ? fail(view->error, -listing.status, "cannot list %s", buffer_text(path))
+               : 0;
+}
+
+static int guard_setuid_files(struct view *view, const char *folder)
+{
+    auto_buffer struct buffer path = {0};
+    buffer_append_text(&path, folder);
+    auto_close int fd = open_exact(folder, LIST_FOLDER);
+    return fd < 0 ? fail(view->error, -fd, "cannot list %s", folder)
+                  : freeze_setuid_files(view, &path, fd, 0);
+}
+
 static int guard_grant(struct view *view, const char *folder)
 {
+    auto_strings struct strings paths = {0};
+    if (runs_later_find(view->request.caller, folder, &paths) < 0)
+        return out_of_memory(view->error);
+    for (size_t i = 0; i < paths.count; i++)
+        if (guard_path(view, paths.items[i]) < 0)
+            return view_failure(view);
+    if (guard_git_folders(view, folder, 0) < 0 ||
+        (view->request.caller->is_root && guard_setuid_files(view, folder) < 0))
+        return view_failure(view);
     char git[PATH_MAX];
     struct stat info;
-    if (guard_names(view, folder, runs_later_names) < 0 || guard_git_folders(view, folder, 0) < 0)
-        return view_failure(view);
     if (path_join(git, folder, ".git") < 0)
         return 0;
     bool is_folder = lstat(git, &info) == 0 && S_ISDIR(info.st_mode);
@@ -126,13 +185,29 @@ static int guard_steering(struct view *view, const char *path)
     return guard_path(view, path);
 }
 
+/* Moving a folder above a narrower grant would let the command put its own in that one's place. */
+static int pin_inner_grants(struct view *view, struct mount *outer)
+{
+    for (size_t i = 0; i < view->plan.count; i++) {
+        const struct mount *inner = view->plan.mounts[i];
+        if (mount_shows_host(inner) && inner->kind != MOUNT_WRITE &&
+            path_within(inner->source.path, outer->source.path) &&
+            view_pin_parents(view, outer, inner->source.path) < 0)
+            return view_failure(view);
+    }
+    return 0;
+}
+
 int view_guard(struct view *view)
 {
     auto_strings struct strings folders = {0};
     for (size_t i = 0; i < view->plan.count; i++) {
-        const struct mount *mount = view->plan.mounts[i];
-        if (mount->kind == MOUNT_WRITE && mount->is_folder &&
-            strings_add(&folders, mount->source.path) < 0)
+        struct mount *mount = view->plan.mounts[i];
+        if (mount->kind != MOUNT_WRITE || !mount->is_folder)
+            continue;
+        if (pin_inner_grants(view, mount) < 0)
+            return view_failure(view);
+        if (strings_add(&folders, mount->source.path) < 0)
             return out_of_memory(view->error);
     }
     if (!plan_has(&view->plan, MOUNT_WRITE))

@@ -122,7 +122,8 @@ static bool has_mount_within(const struct plan *plan, const char *inside)
 static int hide_in_mount(struct view *view, struct mount *mount, const char *path)
 {
     const char *rest = path_below(path, mount->source.path);
-    if (!rest || !rest[0] || is_below_hidden(view, path, mount->source.path))
+    if (!rest || !rest[0] || is_below_hidden(view, path, mount->source.path) ||
+        strings_contain(&view->granted_links, path))
         return 0;
     char inside[PATH_MAX];
     struct stat info;
@@ -140,6 +141,7 @@ static int hide_in_mount(struct view *view, struct mount *mount, const char *pat
     struct mount *mask = view_add(view, MOUNT_EMPTY, inside, NULL);
     if (!mask)
         return view_failure(view);
+    mask->is_mask = true;
     mask->is_folder = S_ISDIR(info.st_mode);
     return 0;
 }

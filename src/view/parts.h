@@ -14,21 +14,8 @@ int view_guard(struct view *view);
 int view_settle(struct view *view);
 int view_make_environment(struct view *view);
 
-/* A host path without its links, and the links that led there. */
-struct resolved {
-    char real[PATH_MAX];
-    struct strings link_places;
-    struct strings link_targets;
-};
-
-#define auto_resolved __attribute__((cleanup(resolved_free)))
-
-/* Returns 0 or a negative errno. `path` is absolute. */
-int resolve(const char *path, struct resolved *resolved);
-void resolved_free(struct resolved *resolved);
-
-/* Does the way to this path pass a link that lies in `folder`? */
-bool resolved_passes(const struct resolved *resolved, const char *folder);
+/* Why the current folder is shared only on demand, or NULL. */
+const char *reason_not_to_share(const struct caller *caller);
 
 /* Recreates the links inside, so that the path works there as it was written. */
 int view_add_links(struct view *view, const struct resolved *resolved);
@@ -47,6 +34,9 @@ struct showing {
 
 /* Shows a host file or folder read-only, with no way to the sockets in it. */
 int view_add_read_only(struct view *view, const char *path, const char *inside, struct showing how);
+
+/* Puts out of reach the sockets that can be found in a system folder without walking it. */
+int view_close_sockets(struct view *view, const char *folder);
 
 /* Keeps the folders between a write grant and `path`, which lies in it, from being renamed. */
 int view_pin_parents(struct view *view, struct mount *mount, const char *path);

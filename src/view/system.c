@@ -74,17 +74,21 @@ static int add_folder(struct view *view, const char *path, bool shield)
     if (strcmp(resolved.real, path) != 0 && is_in_system(resolved.real))
         return 0;
     /* An overlay cannot span mounts, and these folders are too large to show piece by piece. */
-    shield = shield && view_may_overlay(view, resolved.real) &&
-             !host_mounts_below(view->request.mounts, resolved.real);
-    return view_add_host(view, shield ? MOUNT_SHIELD : MOUNT_BIND, resolved.real, resolved.real)
-               ? 0
-               : view_failure(view);
+    bool can_shield = view_may_overlay(view, resolved.real) &&
+                      !host_mounts_below(view->request.mounts, resolved.real);
+    enum mount_kind kind = shield && can_shield ? MOUNT_SHIELD : MOUNT_BIND;
+    if (!view_add_host(view, kind, resolved.real, resolved.real))
+        return view_failure(view);
+    return shield && !can_shield ? view_close_sockets(view, resolved.real) : 0;
 }
 
 static int add_kernel_folders(struct view *view)
 {
     if (!view_add(view, MOUNT_PROC, "/proc", NULL) ||
         !view_add(view, MOUNT_TERMINALS, "/dev/pts", NULL))
+        return view_failure(view);
+    if (access("/proc/sys/fs/mqueue", F_OK) == 0 &&
+        !view_add(view, MOUNT_QUEUES, "/dev/mqueue", NULL))
         return view_failure(view);
     /* It lists the keys of the caller's uid, which is the command's too. */
     if (access("/proc/keys", F_OK) == 0 && !view_add(view, MOUNT_TEXT, "/proc/keys", ""))
@@ -110,12 +114,15 @@ int view_add_system(struct view *view)
     return status;
 }
 
-/* A root caller's command reads system files as "others" do. */
-static bool command_could_read(const struct caller *caller, const char *path)
+/* A root caller's command reads system files as "others" do, unless a grant holds them. */
+static bool command_could_read(const struct view *view, const char *path)
 {
     struct stat info;
-    if (!caller->is_root)
+    if (!view->request.caller->is_root)
         return access(path, R_OK) == 0 || access(path, X_OK) == 0;
+    for (size_t i = 0; i < view->plan.count; i++)
+        if (view->plan.mounts[i]->as_caller && path_within(path, view->plan.mounts[i]->source.path))
+            return true;
     return stat(path, &info) == 0 && (info.st_mode & (S_IROTH | S_IXOTH));
 }
 
@@ -123,7 +130,7 @@ int view_hide_system_secrets(struct view *view)
 {
     for (size_t i = 0; i < COUNT_OF(secrets); i++) {
         char real[PATH_MAX];
-        if (command_could_read(view->request.caller, secrets[i]) && realpath(secrets[i], real) &&
+        if (command_could_read(view, secrets[i]) && realpath(secrets[i], real) &&
             strings_add(&view->hidden, real) < 0)
             return out_of_memory(view->error);
     }

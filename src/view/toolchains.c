@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "host/git.h"
 #include "view/parts.h"
 
 enum {
@@ -17,6 +18,11 @@ static const char *const stores[] = {
     "/.nodenv",   "/.opam",    "/.pyenv",       "/.rbenv",    "/.rustup",    "/.rvm",
     "/.sdkman",   "/.volta",   "/gnu/store",    "/nix/store", "/pipx/venvs", "/share/mise",
     "/uv/python", "/uv/tools", "/node_modules",
+};
+
+/* Those of them that hold Pythons, and nothing of a project. */
+static const char *const python_stores[] = {
+    "/.asdf", "/.linuxbrew", "/.pyenv", "/gnu/store", "/nix/store", "/share/mise", "/uv/python",
 };
 
 /* A prefix that has one of these is a whole installation: conda, Go, a JDK. */
@@ -35,7 +41,8 @@ static const char *const credentials[] = {
 };
 
 /* Credentials inside a store, which holds one prefix for each version. */
-static const char *const nested_credentials[] = {"etc/npmrc", "pip.conf"};
+static const char *const nested_credentials[] = {".condarc", "conda-meta/state", "etc/npmrc",
+                                                 "pip.conf"};
 
 static bool exists_in(const char *folder, const char *name)
 {
@@ -87,16 +94,22 @@ static int show(struct view *view, const char *path)
     return view_add_read_only(view, path, path, how);
 }
 
-static int show_whole(struct view *view, const char *root)
+static int hide_credentials(struct view *view, const char *root)
 {
-    if (is_off_limits(view, root))
-        return 0;
-    int status = show(view, root);
+    int status = 0;
     for (size_t i = 0; status == 0 && i < COUNT_OF(credentials); i++)
         status = hide_if_present(view, root, credentials[i]);
     if (status == 0)
         status = hide_in_versions(view, root, "versions");
     return status < 0 ? status : hide_in_versions(view, root, "envs");
+}
+
+static int show_whole(struct view *view, const char *root)
+{
+    if (is_off_limits(view, root))
+        return 0;
+    int status = show(view, root);
+    return status < 0 ? status : hide_credentials(view, root);
 }
 
 /* A part that is a link is followed only within its prefix. */
@@ -144,14 +157,27 @@ static int show_rust(struct view *view, const char *cargo_home)
     return show_parts(view, cargo_home, cargo_parts);
 }
 
+static bool is_named_for_programs(const char *folder)
+{
+    return ends_with(folder, "bin") || strcmp(path_last(folder), "shims") == 0;
+}
+
+/* One such as /opt/conda is there already, and only its credentials have to go. */
+static int guard_system_prefix(struct view *view, const char *folder)
+{
+    char prefix[PATH_MAX];
+    if (!find_store(folder, prefix))
+        path_clean(prefix, folder, "..");
+    return is_system_top(prefix) ? 0 : hide_credentials(view, prefix);
+}
+
 /* Shows what the programs in `folder` need from the folder above it. */
 static int show_prefix(struct view *view, const char *folder)
 {
     char prefix[PATH_MAX];
     path_clean(prefix, folder, "..");
-    const char *name = path_last(folder);
-    if ((!ends_with(name, "bin") && strcmp(name, "shims") != 0) ||
-        caller_home_within(view->request.caller, prefix) || is_system_top(prefix))
+    if (!is_named_for_programs(folder) || caller_home_within(view->request.caller, prefix) ||
+        is_system_top(prefix))
         return 0;
     if (strcmp(path_last(prefix), ".local") == 0)
         return show_parts(view, prefix, local_parts);
@@ -162,10 +188,23 @@ static int show_prefix(struct view *view, const char *folder)
     return show_parts(view, prefix, prefix_parts);
 }
 
+static bool is_installed_python(const char *program)
+{
+    char folder[PATH_MAX];
+    if (!starts_with(path_last(program), "python"))
+        return false;
+    if (!find_store(program, folder))
+        return path_clean(folder, program, "../..") == 0 && exists_in(folder, "conda-meta");
+    for (size_t i = 0; i < COUNT_OF(python_stores); i++)
+        if (ends_with(folder, python_stores[i]))
+            return true;
+    return false;
+}
+
 static int add_folder(struct view *view, const char *folder, int depth);
 
 /* Follows a link on the PATH to its program: pipx's into its venvs, a venv's to its Python. */
-static int follow_program(struct view *view, const char *link, int depth, bool only_stores)
+static int follow_program(struct view *view, const char *link, int depth, bool only_python)
 {
     auto_resolved struct resolved way = {0};
     struct stat info;
@@ -174,7 +213,7 @@ static int follow_program(struct view *view, const char *link, int depth, bool o
         !(info.st_mode & S_IXUSR))
         return 0;
     bool in_store = find_store(way.real, folder);
-    if (only_stores && (!in_store || !starts_with(path_last(way.real), "python")))
+    if (only_python && !is_installed_python(way.real))
         return 0;
     if (view_add_links(view, &way) < 0)
         return view_failure(view);
@@ -202,11 +241,11 @@ static int follow_programs(struct view *view, const char *folder, int depth)
     return 0;
 }
 
-static int follow_python(struct view *view, const char *folder, int depth, bool only_stores)
+static int follow_python(struct view *view, const char *folder, int depth, bool only_python)
 {
     char link[PATH_MAX];
     return path_join(link, folder, "python") < 0 ? 0
-                                                 : follow_program(view, link, depth, only_stores);
+                                                 : follow_program(view, link, depth, only_python);
 }
 
 static int add_folder(struct view *view, const char *folder, int depth)
@@ -228,7 +267,8 @@ static int add_folder(struct view *view, const char *folder, int depth)
 }
 
 /* A command may have written it, so its links must not choose what the next one sees. */
-static bool is_sandbox_writable(const struct view *view, const struct resolved *way)
+static bool is_sandbox_writable(const struct view *view, const char *project,
+                                const struct resolved *way)
 {
     for (size_t i = 0; i < view->plan.count; i++) {
         const struct mount *mount = view->plan.mounts[i];
@@ -236,24 +276,35 @@ static bool is_sandbox_writable(const struct view *view, const struct resolved *
                                            resolved_passes(way, mount->source.path)))
             return true;
     }
-    const struct caller *caller = view->request.caller;
-    return !caller_home_within(caller, caller->folder) && strcmp(caller->folder, "/tmp") != 0 &&
-           !is_system_top(caller->folder) &&
-           (path_within(way->real, caller->folder) || resolved_passes(way, caller->folder));
+    return project[0] && (path_within(way->real, project) || resolved_passes(way, project));
 }
 
-static int add_path_entry(struct view *view, const char *entry)
+/* The current folder, or the repository around it, which other runs may have had. "" if neither. */
+static void find_project(const struct caller *caller, char *project)
+{
+    if (!git_find_top(caller->folder, project) || caller_home_within(caller, project) ||
+        is_system_top(project))
+        path_join(project, "", reason_not_to_share(caller) ? "" : caller->folder);
+}
+
+static int add_path_entry(struct view *view, const char *project, const char *entry)
 {
     auto_resolved struct resolved way = {0};
     struct stat info;
     if (entry[0] != '/' || resolve(entry, &way) < 0)
         return 0;
-    if (is_sandbox_writable(view, &way))
+    if (is_sandbox_writable(view, project, &way))
         return follow_python(view, way.real, 0, true);
+    /* A sandbox in another folder may have left the link, so it must lead to programs. */
+    char store[PATH_MAX];
+    if (way.link_places.count > 0 && !is_named_for_programs(way.real) &&
+        !find_store(way.real, store))
+        return 0;
     if (view_add_links(view, &way) < 0)
         return view_failure(view);
-    if (is_in_system(way.real) || stat(way.real, &info) < 0 || !S_ISDIR(info.st_mode) ||
-        access(way.real, R_OK | X_OK) < 0)
+    if (is_in_system(way.real))
+        return guard_system_prefix(view, way.real);
+    if (stat(way.real, &info) < 0 || !S_ISDIR(info.st_mode) || access(way.real, R_OK | X_OK) < 0)
         return 0;
     return add_folder(view, way.real, 0);
 }
@@ -264,8 +315,10 @@ int view_add_toolchains(struct view *view)
     auto_free char *entries = strdup(path ? path : "");
     if (!entries)
         return out_of_memory(view->error);
+    char project[PATH_MAX];
+    find_project(view->request.caller, project);
     for (char *rest = entries; rest;)
-        if (add_path_entry(view, strsep(&rest, ":")) < 0)
+        if (add_path_entry(view, project, strsep(&rest, ":")) < 0)
             return view_failure(view);
     /* A project's own venv is often used without being on the PATH. */
     char venv[PATH_MAX];

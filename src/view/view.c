@@ -85,6 +85,7 @@ void view_free(struct view *view)
 {
     plan_free(&view->plan);
     strings_free(&view->hidden);
+    strings_free(&view->granted_links);
     strings_free(&view->unguarded);
     strings_free(&view->environment);
     strings_free(&view->notices);

@@ -1,6 +1,7 @@
 /* Decides what the command sees: turns a policy and the host's files into a plan of mounts. */
 #pragma once
 
+#include "base/resolve.h"
 #include "host/caller.h"
 #include "host/mounts.h"
 #include "jail/plan.h"
@@ -25,9 +26,10 @@ struct view_request {
 struct view {
     struct view_request request;
     struct plan plan;
-    char home[PATH_MAX];      /* inside */
-    const char *start_folder; /* inside */
-    struct strings hidden;    /* sorted host paths */
+    char home[PATH_MAX];          /* inside */
+    const char *start_folder;     /* inside */
+    struct strings hidden;        /* sorted host paths */
+    struct strings granted_links; /* on the way to a grant, and so not to be hidden */
     struct strings unguarded; /* host paths that run later, and are writable as they do not exist */
     struct strings environment;
     struct strings notices;
@@ -47,5 +49,9 @@ static inline bool view_shares_project(const struct view *view)
 }
 
 bool view_may_overlay(const struct view *view, const char *path);
+
+/* Refuses a path that leaves the project or a write grant through a link in it. */
+int view_check_way(const struct policy *policy, const struct caller *caller, const char *named,
+                   const struct resolved *way, struct error *error);
 
 void view_free(struct view *view);

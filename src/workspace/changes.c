@@ -13,14 +13,16 @@ struct walk {
     const struct layer *layer;
     struct buffer path;
     int depth;
-    size_t spared; /* entries of the project that the command could not have deleted */
+    size_t covered; /* mount points, whose folders holdfast may have made in a copy */
+    size_t spared;  /* entries of the project that the command could not have deleted */
 };
 
 /* The same folder on both sides. One that is missing there is negative. */
 struct pair {
     int upper;
     int lower;
-    bool opaque; /* what the upper folder lacks is gone */
+    bool moved_in; /* the lower folder may have come here during the run, with all that is in it */
+    bool opaque;   /* what the upper folder lacks is gone */
 };
 
 /* Setuid and setgid never leave the sandbox. */
@@ -98,6 +100,17 @@ static bool is_opaque(int folder)
     return fgetxattr(folder, "user.overlay.opaque", &value, 1) == 1 && value == 'y';
 }
 
+/* A move leaves old times on the files. It shows on their folder, and on the folder above. */
+static bool was_moved_in(const struct walk *walk, int parent, int folder)
+{
+    struct stat outer;
+    struct stat inner;
+    return folder >= 0 && fstat(folder, &inner) == 0 && fstat(parent, &outer) == 0 &&
+           nanoseconds(inner.st_ctim) > walk->layer->started_ns &&
+           nanoseconds(inner.st_ctim) != nanoseconds(inner.st_mtim) &&
+           nanoseconds(outer.st_mtim) > walk->layer->started_ns;
+}
+
 static int compare_folders(struct walk *walk, const struct pair *pair);
 
 static int descend(struct walk *walk, const struct pair *outer, const char *name, mode_t old_mode,
@@ -114,7 +127,8 @@ static int descend(struct walk *walk, const struct pair *outer, const char *name
         return upper;
     if (S_ISDIR(old_mode) && lower < 0 && lower != -EACCES)
         return lower;
-    struct pair pair = {upper, lower, outer->opaque || upper < 0 || is_opaque(upper)};
+    struct pair pair = {upper, lower, outer->moved_in || was_moved_in(walk, outer->lower, lower),
+                        outer->opaque || upper < 0 || is_opaque(upper)};
     walk->depth++;
     int status = compare_folders(walk, &pair);
     walk->depth--;
@@ -126,12 +140,15 @@ static int compare_with_folder(struct walk *walk, const struct pair *pair, const
 {
     size_t changes_before = walk->changes->count;
     size_t spared_before = walk->spared;
+    size_t covered_before = walk->covered;
     int status = descend(walk, pair, name, change.old_mode, change.new_mode);
     bool has_changes = walk->changes->count > changes_before;
     bool same = change.old_mode == change.new_mode;
     /* A read-only folder has to be opened for its changes, so its mode goes on record. */
     bool worth_listing = !same || (has_changes && (change.new_mode & S_IRWXU) != S_IRWXU);
-    if (status < 0 || !worth_listing || (change.new_mode == 0 && walk->spared > spared_before))
+    bool is_ours = change.old_mode == 0 && !has_changes && walk->covered > covered_before;
+    if (status < 0 || !worth_listing || is_ours ||
+        (change.new_mode == 0 && walk->spared > spared_before))
         return status;
     change.implied = has_changes && (same || change.old_mode == 0 || change.new_mode == 0);
     return add_change(walk, change);
@@ -156,7 +173,7 @@ static int compare_files(struct walk *walk, const struct pair *pair, const char 
          (change.base.size == new->st_size &&same_content(pair, name, new))))
         return 0;
     if (change.base.mode == 0 && !walk->layer->inventory)
-        change.vanished = was_deleted_outside(walk, pair, name);
+        change.raced = was_deleted_outside(walk, pair, name);
     return add_change(walk, change);
 }
 
@@ -167,7 +184,8 @@ static int compare_entry(struct walk *walk, const struct pair *pair, const char 
     struct stat old;
     struct stat new;
     int status = look(pair->upper, name, &new);
-    if (status < 0 || (status = look(pair->lower, name, &old)) < 0)
+    /* What lies in a closed folder of the host is taken to be absent, so apply will ask. */
+    if (status < 0 || ((status = look(pair->lower, name, &old)) < 0 && status != -EACCES))
         return status;
 
     const struct copied_entry *copied =
@@ -176,12 +194,14 @@ static int compare_entry(struct walk *walk, const struct pair *pair, const char 
     struct change change = {
         .old_mode = unseen ? 0 : plain_mode(&old),
         .new_mode = can_be_kept(layer, new.st_mode) ? plain_mode(&new) : 0,
-        .vanished = copied && !old.st_mode,
+        .raced = old.st_mode ? pair->moved_in : copied != NULL,
         .base = stamp_of(&old),
     };
     walk->changes->not_plain += layer->files_only && !change.new_mode;
     bool same_special = !change.new_mode && (new.st_mode &S_IFMT) == (old.st_mode & S_IFMT);
-    if (strings_search(&layer->covered, path) || (unseen && !change.new_mode) || same_special) {
+    bool is_covered = strings_search(&layer->covered, path);
+    walk->covered += is_covered;
+    if (is_covered || (unseen && !change.new_mode) || same_special) {
         walk->spared += old.st_mode != 0;
         return 0;
     }
@@ -230,7 +250,7 @@ int changes_collect(struct changes *changes, const struct layer *layer, struct e
     size_t first = changes->count;
     struct walk walk = {.changes = changes, .layer = layer};
     int status = compare_folders(
-        &walk, &(struct pair){layer->upper, layer->lower, layer->inventory != NULL});
+        &walk, &(struct pair){layer->upper, layer->lower, false, layer->inventory != NULL});
     if (status < 0)
         fail(error, -status, "cannot compare %s/%s", layer->root, buffer_text(&walk.path));
     buffer_free(&walk.path);

@@ -32,7 +32,7 @@ struct change {
     mode_t old_mode;   /* type and permissions; 0 if the entry was added */
     mode_t new_mode;   /* 0 if it was deleted */
     bool implied;      /* a folder that is listed only for the sake of the changes in it */
-    bool vanished;     /* the command started from a file that has since been deleted outside */
+    bool raced;        /* during the run, the host's entry was deleted or moved here */
     struct stamp base; /* what the host has there now, hidden or not */
 };
 

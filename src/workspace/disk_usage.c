@@ -8,18 +8,33 @@
 #include "base/tree.h"
 
 enum {
-    ENTRY_BYTES = 4096
+    ENTRY_BYTES = 4096,
+    PUT_OFF_MAX = 256
 };
 
-static int add_up(int parent, const char *name, int depth, uint64_t *bytes)
+struct tally {
+    uint64_t bytes;
+    int put_off[PUT_OFF_MAX]; /* folders that lay too deep to recurse into */
+    size_t put_off_count;
+};
+
+static int add_entries(struct tally *tally, int folder, int depth);
+
+static int add_folder(struct tally *tally, int parent, const char *name, int depth)
 {
-    auto_close int folder =
-        depth > TREE_DEPTH_MAX ? -ELOOP : open_beneath(parent, name, LIST_FOLDER);
-    if (folder < 0) /* The command may be moving things. */
-        return depth <= TREE_DEPTH_MAX && (folder == -ENOENT || folder == -ENOTDIR ||
-                                           folder == -ELOOP || folder == -EXDEV)
-                   ? 0
-                   : folder;
+    auto_close int folder = open_beneath(parent, name, LIST_FOLDER);
+    if (folder == -ENOENT || folder == -ENOTDIR || folder == -ELOOP || folder == -EXDEV)
+        return 0; /* The command is moving things. */
+    if (folder < 0 || depth < TREE_DEPTH_MAX)
+        return folder < 0 ? folder : add_entries(tally, folder, depth + 1);
+    if (tally->put_off_count == PUT_OFF_MAX)
+        return -ELOOP;
+    tally->put_off[tally->put_off_count++] = move_fd(&folder);
+    return 0;
+}
+
+static int add_entries(struct tally *tally, int folder, int depth)
+{
     struct listing listing = {.fd = folder};
     for (const struct dirent64 *entry; (entry = listing_next(&listing));) {
         struct stat info;
@@ -29,12 +44,25 @@ static int add_up(int parent, const char *name, int depth, uint64_t *bytes)
             return negative_errno();
         }
         uint64_t links = S_ISDIR(info.st_mode) ? 1 : larger(info.st_nlink, 1);
-        *bytes += larger((uint64_t)info.st_blocks * 512 / links, ENTRY_BYTES);
-        int status = S_ISDIR(info.st_mode) ? add_up(folder, entry->d_name, depth + 1, bytes) : 0;
+        tally->bytes += larger((uint64_t)info.st_blocks * 512 / links, ENTRY_BYTES);
+        int status = S_ISDIR(info.st_mode) ? add_folder(tally, folder, entry->d_name, depth) : 0;
         if (status < 0)
             return status;
     }
     return listing.status == -ENOENT ? 0 : listing.status;
+}
+
+static int add_up(int top, uint64_t *bytes)
+{
+    struct tally tally = {0};
+    int status = add_folder(&tally, top, "", 0);
+    while (tally.put_off_count > 0) {
+        auto_close int folder = tally.put_off[--tally.put_off_count];
+        if (status == 0)
+            status = add_entries(&tally, folder, 0);
+    }
+    *bytes = tally.bytes;
+    return status;
 }
 
 /* In a user namespace of its own, a process can read its owner's folders whatever their modes. */
@@ -60,7 +88,7 @@ static uint64_t usage_in_child(int folder)
     uint64_t bytes = 0;
     pid_t child = fork();
     if (child == 0)
-        _exit(gain_access() < 0 || add_up(folder, "", 0, &bytes) < 0 ||
+        _exit(gain_access() < 0 || add_up(folder, &bytes) < 0 ||
               write_all(writer, &bytes, sizeof bytes) < 0);
     close_fd(&writer);
     if (child < 0 || TEMP_FAILURE_RETRY(read(reader, &bytes, sizeof bytes)) != sizeof bytes)
@@ -73,6 +101,6 @@ static uint64_t usage_in_child(int folder)
 uint64_t disk_usage(int folder)
 {
     uint64_t bytes = 0;
-    int status = add_up(folder, "", 0, &bytes);
+    int status = add_up(folder, &bytes);
     return status == 0 ? bytes : status == -EACCES ? usage_in_child(folder) : UINT64_MAX;
 }

@@ -156,7 +156,7 @@ static bool parse_change(const struct manifest *manifest, struct kept_change *ch
     int flags[3];
     json_int_t base[3];
     if (json_unpack(record, "{s:i,s:o,s:i,s:i,s:b,s:b,s:[i,b,I,I,I]}", "root", &root, "path", &path,
-                    "old_mode", &modes[0], "new_mode", &modes[1], "implied", &flags[0], "vanished",
+                    "old_mode", &modes[0], "new_mode", &modes[1], "implied", &flags[0], "raced",
                     &flags[1], "base", &modes[2], &flags[2], &base[0], &base[1], &base[2]) < 0)
         return false;
     change->root = (size_t)root;
@@ -164,7 +164,7 @@ static bool parse_change(const struct manifest *manifest, struct kept_change *ch
     change->old_mode = (mode_t)modes[0];
     change->new_mode = (mode_t)modes[1];
     change->implied = flags[0];
-    change->vanished = flags[1];
+    change->raced = flags[1];
     change->base = (struct stamp){(mode_t)modes[2], flags[2], base[0], base[1], base[2]};
     return change->root < manifest->root_count && change->path && stays_below(change->path) &&
            !(change->new_mode & ~(mode_t)(S_IFMT | ACCESSPERMS)) && parse_content(change, record);

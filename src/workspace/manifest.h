@@ -26,7 +26,7 @@ struct kept_change {
     mode_t old_mode;
     mode_t new_mode;
     bool implied;
-    bool vanished;
+    bool raced;
     struct stamp base;
     char *target; /* of a link */
     off_t size;   /* the rest is of a file */

@@ -14,10 +14,16 @@
 
 #define STAGING "changes"
 
+/* Each name of a file lists its extents, and a command must not multiply the two without end. */
+enum {
+    REPEATED_EXTENTS_MAX = 1 << 18
+};
+
 struct writer {
     FILE *manifest;
     int data;
     off_t data_bytes;
+    size_t repeated_extents;
     void *linked; /* a tree of struct stored_file: hard links share their content */
 };
 
@@ -115,6 +121,9 @@ static int add_file(struct writer *writer, const struct change *change, json_t *
         return negative_errno();
     struct stored_file **known =
         tfind(&(struct stored_file){.inode = info.st_ino}, &writer->linked, by_inode);
+    size_t repeats = known ? json_array_size((*known)->extents) : 0;
+    if (repeats > 1 && (writer->repeated_extents += repeats) > REPEATED_EXTENTS_MAX)
+        return -EMLINK;
     json_t *extents = known ? json_incref((*known)->extents) : json_array();
     if (json_object_set_new(record, "extents", extents) < 0 ||
         json_object_set_new(record, "size", json_integer(info.st_size)) < 0 ||
@@ -148,7 +157,7 @@ static int write_change(struct writer *writer, const struct change_set *set,
     json_t *record = json_pack(
         "{s:i,s:o,s:i,s:i,s:b,s:b,s:[i,b,I,I,I]}", "root", (int)(change->layer - set->layers),
         "path", manifest_encode_path(change->path), "old_mode", (int)change->old_mode, "new_mode",
-        (int)change->new_mode, "implied", change->implied, "vanished", change->vanished, "base",
+        (int)change->new_mode, "implied", change->implied, "raced", change->raced, "base",
         (int)base->mode, base->has_other_names, (json_int_t)base->size,
         (json_int_t)base->modified_ns, (json_int_t)base->changed_ns);
     int status = 0;

@@ -1,9 +1,10 @@
-/* Follows the links in a host path, and remembers them. */
+#include "base/resolve.h"
+
 #include <string.h>
 
 #include "base/io.h"
+#include "base/path.h"
 #include "base/tree.h"
-#include "view/parts.h"
 
 enum {
     LINKS_MAX = 40
@@ -67,23 +68,4 @@ bool resolved_passes(const struct resolved *resolved, const char *folder)
         if (path_within(resolved->link_places.items[i], folder))
             return true;
     return false;
-}
-
-static bool is_taken(const struct view *view, const char *place)
-{
-    for (size_t i = 0; i < view->plan.count; i++)
-        if (path_within(view->plan.mounts[i]->inside, place))
-            return true;
-    return is_kernel_path(place) || view_shows(view, place);
-}
-
-int view_add_links(struct view *view, const struct resolved *resolved)
-{
-    for (size_t i = 0; i < resolved->link_places.count; i++) {
-        const char *place = resolved->link_places.items[i];
-        if (!is_taken(view, place) &&
-            !view_add(view, MOUNT_LINK, place, resolved->link_targets.items[i]))
-            return view_failure(view);
-    }
-    return 0;
 }

@@ -1,0 +1,22 @@
+/* Follows the links in a path, and remembers them. */
+#pragma once
+
+#include <limits.h>
+
+#include "base/list.h"
+
+/* A host path without its links, and the links that led there. */
+struct resolved {
+    char real[PATH_MAX];
+    struct strings link_places;
+    struct strings link_targets;
+};
+
+#define auto_resolved __attribute__((cleanup(resolved_free)))
+
+/* Returns 0 or a negative errno. `path` is absolute. After ENOENT, the links so far still hold. */
+int resolve(const char *path, struct resolved *resolved);
+void resolved_free(struct resolved *resolved);
+
+/* Does the way to this path pass a link that lies in `folder`? */
+bool resolved_passes(const struct resolved *resolved, const char *folder);

@@ -1,0 +1,47 @@
+/* Links on the way to a host path: which can be believed, and how they appear inside. */
+#include <string.h>
+
+#include "view/parts.h"
+
+static bool leads_out(const struct resolved *way, const char *folder)
+{
+    return resolved_passes(way, folder) && !path_within(way->real, folder);
+}
+
+int view_check_way(const struct policy *policy, const struct caller *caller, const char *named,
+                   const struct resolved *way, struct error *error)
+{
+    const char *folder =
+        !reason_not_to_share(caller) && leads_out(way, caller->folder) ? caller->folder : NULL;
+    char real[PATH_MAX];
+    for (size_t i = 0; !folder && way->link_places.count > 0 && i < policy->write.count; i++) {
+        const struct grant *grant = &policy->write.items[i];
+        if (!grant->own_folder && realpath(grant->host, real) && leads_out(way, real))
+            folder = real;
+    }
+    if (!folder)
+        return 0;
+    return refuse(error,
+                  "%s leads out of %s through a link, which a command may have left there. If you "
+                  "mean %s, give that path",
+                  named, folder == caller->folder ? "the current folder" : folder, way->real);
+}
+
+static bool is_taken(const struct view *view, const char *place)
+{
+    for (size_t i = 0; i < view->plan.count; i++)
+        if (path_within(view->plan.mounts[i]->inside, place))
+            return true;
+    return is_kernel_path(place) || view_shows(view, place);
+}
+
+int view_add_links(struct view *view, const struct resolved *resolved)
+{
+    for (size_t i = 0; i < resolved->link_places.count; i++) {
+        const char *place = resolved->link_places.items[i];
+        if (!is_taken(view, place) &&
+            !view_add(view, MOUNT_LINK, place, resolved->link_targets.items[i]))
+            return view_failure(view);
+    }
+    return 0;
+}
