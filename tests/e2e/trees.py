@@ -35,7 +35,7 @@ class KeptSet:
         (self.folder,) = state.glob(f"changes/*/{result.id}")
         lines = (self.folder / "manifest.jsonl").read_bytes().splitlines()
         self.header, *records = map(json.loads, lines)
-        assert self.header["changes"] == len(records)
+        assert self.header["lines"] == len(records)
         self.records = {unescape(record["path"]): record for record in records}
         self.data = (self.folder / "data").read_bytes()
 
