@@ -2,10 +2,12 @@
 
 #include <limits.h>
 #include <linux/openat2.h>
-#include <stdbool.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
+
+#include "base/io.h"
 
 int open_resolving(int folder, const char *path, int flags, uint64_t resolve)
 {
@@ -48,6 +50,26 @@ int open_forcibly(int folder, const char *name)
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", handle);
     return or_errno(open(path, O_RDONLY | O_CLOEXEC));
+}
+
+static int enter_own_namespace(void)
+{
+    uid_t uid = geteuid();
+    gid_t gid = getegid();
+    int status = or_errno(unshare(CLONE_NEWUSER));
+    if (status == 0)
+        status = write_setting(AT_FDCWD, "/proc/self/setgroups", "deny");
+    if (status == 0)
+        status = write_setting(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", gid, gid);
+    return status < 0 ? status : write_setting(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", uid, uid);
+}
+
+bool unlock_own_files(void)
+{
+    static bool has_tried;
+    bool is_first = !has_tried;
+    has_tried = true;
+    return is_first && geteuid() != 0 && enter_own_namespace() == 0;
 }
 
 int make_folders(int folder, const char *path, mode_t mode)

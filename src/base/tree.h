@@ -6,6 +6,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/stat.h>
 
@@ -29,6 +30,13 @@ int open_exact(const char *path, int flags);
 
 /* Opens a file or folder of ours for reading, first giving ourselves the right if it is missing. */
 int open_forcibly(int folder, const char *name);
+
+/*
+ * Lets this process into its owner's files whatever their modes, without changing them: it moves
+ * into a user namespace for good, and can start no sandbox afterwards. Returns true the one time
+ * that this works, when what failed with EACCES is worth trying again.
+ */
+bool unlock_own_files(void);
 
 /* chmod for an O_PATH descriptor. */
 int chmod_handle(int handle, mode_t mode);

@@ -42,14 +42,16 @@ static int open_folder(struct application *self, size_t index)
     int status = review_look(self->review, change, &now);
     if (status < 0 || !S_ISDIR(now.st_mode))
         return status;
-    self->keeps_mode[index] = !S_ISDIR(change->old_mode) && !self->review->resuming;
+    self->keeps_mode[index] = !S_ISDIR(change->old_mode) && !self->review->resuming &&
+                              stamp_of(&now).mode != change->new_mode;
     return self->keeps_mode[index] ? 0 : chmod_folder(self->review, change, ALLPERMS, S_IRWXU);
 }
 
 static int close_folder(struct application *self, size_t index)
 {
     const struct kept_change *change = &self->review->manifest.changes[index];
-    mode_t mode = S_ISDIR(change->new_mode) ? change->new_mode : change->old_mode;
+    bool is_done = self->review->assessments[index].standing == STANDING_DONE;
+    mode_t mode = is_done && S_ISDIR(change->new_mode) ? change->new_mode : change->old_mode;
     if (!S_ISDIR(mode) || self->keeps_mode[index])
         return 0;
     return chmod_folder(self->review, change, S_ISGID | S_ISVTX, mode & ACCESSPERMS);
@@ -89,7 +91,7 @@ static int remove_old(struct application *self, size_t index)
     return stays ? 0 : status;
 }
 
-/* Files written during the run keep their order in time, but are newer than anything built since.
+/* Files get times as if the run had just ended, so that what was built since is seen to be older.
  */
 static struct timespec time_for(const struct application *self, const struct kept_change *change)
 {
@@ -107,6 +109,16 @@ static int by_inode(const void *left, const void *right)
     int64_t a = ((const struct kept_change *)left)->inode;
     int64_t b = ((const struct kept_change *)right)->inode;
     return (a > b) - (a < b);
+}
+
+/* The newest name is the one to link to, in case an older file can take no more links. */
+static int remember_twin(struct application *self, const struct kept_change *change)
+{
+    const struct kept_change **twin =
+        change->inode ? tsearch(change, &self->linked, by_inode) : NULL;
+    if (twin)
+        *twin = change;
+    return change->inode && !twin ? -ENOMEM : 0;
 }
 
 static int link_to_twin(struct application *self, const struct kept_change *change, int parent)
@@ -156,12 +168,7 @@ static int replace(struct application *self, const struct kept_change *change, i
         unlinkat(parent, self->draft, 0);
         return status;
     }
-    /* The newest name is the one to link to, in case an older file can take no more links. */
-    const struct kept_change **twin =
-        change->inode ? tsearch(change, &self->linked, by_inode) : NULL;
-    if (twin)
-        *twin = change;
-    return change->inode && !twin ? -ENOMEM : 0;
+    return remember_twin(self, change);
 }
 
 /* With --force, a folder that the user has deleted comes back. A link or file in its place stays.
@@ -181,7 +188,7 @@ static int add_new(struct application *self, size_t index)
     const struct kept_change *change = &self->review->manifest.changes[index];
     enum standing *standing = &self->review->assessments[index].standing;
     if (*standing != STANDING_PENDING)
-        return 0;
+        return self->review->resuming ? remember_twin(self, change) : 0;
     int parent = find_or_make_parent(self, change);
     if (parent == -ENOENT || parent == -ENOTDIR || parent == -ELOOP) {
         *standing = STANDING_BLOCKED;
@@ -200,8 +207,12 @@ static int add_new(struct application *self, size_t index)
     return status;
 }
 
-static bool takes_part(const struct assessment *assessment)
+/* A folder on the way to a change is opened and closed, even if its own change is left for later.
+ */
+static bool takes_part(const struct assessment *assessment, pass *step)
 {
+    if (assessment->leads_on && (step == open_folder || step == close_folder))
+        return !assessment->selected || assessment->standing != STANDING_CONFLICT;
     return assessment->selected &&
            (assessment->standing == STANDING_PENDING || assessment->standing == STANDING_DONE);
 }
@@ -213,7 +224,7 @@ static int run_pass(struct application *self, pass *step, bool deepest_first, st
     review_forget_parent(review);
     for (size_t n = 0; n < review->manifest.count; n++) {
         size_t index = deepest_first ? review->manifest.count - 1 - n : n;
-        int status = takes_part(&review->assessments[index]) ? step(self, index) : 0;
+        int status = takes_part(&review->assessments[index], step) ? step(self, index) : 0;
         if (status < 0)
             return fail(error, -status, "cannot change %s", review->manifest.changes[index].path);
     }
@@ -228,7 +239,7 @@ static void keep_parents(const struct manifest *manifest, size_t index, bool *st
     for (path_drop_last(path); path[0]; path_drop_last(path)) {
         ssize_t found = manifest_find(manifest, manifest->changes[index].root, path);
         if (found >= 0 && S_ISDIR(manifest->changes[found].new_mode) &&
-            manifest->changes[found].implied && manifest->changes[found].old_mode)
+            (manifest->changes[found].new_mode & S_IRWXU) != S_IRWXU)
             stays[found] = true;
     }
 }
@@ -240,18 +251,21 @@ static int shrink_set(struct review *review, struct error *error)
     if (!stays)
         return out_of_memory(error);
     bool any_stays = false;
+    bool any_unasked = false;
     for (size_t i = 0; i < manifest->count; i++) {
         const struct assessment *assessment = &review->assessments[i];
         if (assessment->asked_for && assessment->standing == STANDING_DONE)
             continue;
         stays[i] = true;
+        any_unasked |= !assessment->asked_for;
         any_stays |= !manifest->changes[i].implied;
         keep_parents(manifest, i, stays);
     }
     if (!any_stays)
         return catalog_remove(review->state, review->entry, error);
     int status = manifest_rewrite(manifest, review->folder, stays);
-    if (status == 0)
+    /* What an apply before this one left half made may be among the changes that stay. */
+    if (status == 0 && !(review->resuming && any_unasked))
         status = or_errno(unlinkat(review->folder, APPLYING_MARK, 0));
     return status < 0 ? fail(error, -status, "cannot update %s", review->entry->id) : 0;
 }

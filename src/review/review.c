@@ -65,7 +65,7 @@ int review_parent(struct review *review, const struct kept_change *change)
     return review->parent.fd;
 }
 
-int review_look(struct review *review, const struct kept_change *change, struct stat *now)
+static int look(struct review *review, const struct kept_change *change, struct stat *now)
 {
     *now = (struct stat){0};
     int parent = review_parent(review, change);
@@ -73,6 +73,12 @@ int review_look(struct review *review, const struct kept_change *change, struct 
                      ? parent
                      : or_errno(fstatat(parent, path_last(change->path), now, AT_SYMLINK_NOFOLLOW));
     return status == -ENOENT || status == -ENOTDIR || status == -ELOOP ? 0 : status;
+}
+
+int review_look(struct review *review, const struct kept_change *change, struct stat *now)
+{
+    int status = look(review, change, now);
+    return status == -EACCES && unlock_own_files() ? look(review, change, now) : status;
 }
 
 void review_name(const struct review *review, const struct kept_change *change, size_t length,

@@ -30,6 +30,7 @@ struct assessment {
     size_t git_length; /* of the part of the path that is the git folder */
     bool asked_for;    /* it is among the paths that were named, or none were */
     bool selected;     /* and is not held back */
+    bool leads_on;     /* a folder with a selected change in it */
     enum standing standing;
 };
 

@@ -49,6 +49,7 @@ static void settle_with_parents(struct review *review, size_t index)
         struct assessment *above = &review->assessments[found];
         bool is_needed =
             S_ISDIR(parent->new_mode) && (parent->implied || !S_ISDIR(parent->old_mode));
+        above->leads_on |= own->selected;
         if (!own->selected && removes_folder(parent))
             above->standing = STANDING_BLOCKED;
         else if (own->selected && is_needed && !above->selected &&
@@ -66,7 +67,13 @@ int review_select(struct review *review, const struct strings *paths, struct err
         paths->count == 0 && review->manifest.count > 0 ? select_named(review, "/", error) : 0;
     for (size_t i = 0; status == 0 && i < paths->count; i++)
         status = select_named(review, paths->items[i], error);
-    for (size_t i = 0; status == 0 && i < review->manifest.count; i++)
+    /* Deepest first: a folder that is listed only for its content goes with the last of that. */
+    for (size_t i = review->manifest.count; status == 0 && i-- > 0;) {
+        struct assessment *own = &review->assessments[i];
+        if (review->manifest.changes[i].implied && !review->manifest.changes[i].new_mode &&
+            own->leads_on && own->standing != STANDING_BLOCKED)
+            own->asked_for = own->selected = true;
         settle_with_parents(review, i);
+    }
     return status;
 }

@@ -121,6 +121,8 @@ static int descend(struct walk *walk, const struct pair *outer, const char *name
         walk->spared++;
         return 0;
     }
+    if (S_ISDIR(old_mode) && (old_mode & (S_IRUSR | S_IXUSR)) != (S_IRUSR | S_IXUSR))
+        unlock_own_files();
     auto_close int upper = S_ISDIR(new_mode) ? open_forcibly(outer->upper, name) : -1;
     auto_close int lower = S_ISDIR(old_mode) ? open_beneath(outer->lower, name, LIST_FOLDER) : -1;
     if (S_ISDIR(new_mode) && upper < 0)
@@ -172,8 +174,6 @@ static int compare_files(struct walk *walk, const struct pair *pair, const char 
         (change.new_mode == 0 ||
          (change.base.size == new->st_size &&same_content(pair, name, new))))
         return 0;
-    if (change.base.mode == 0 && !walk->layer->inventory)
-        change.raced = was_deleted_outside(walk, pair, name);
     return add_change(walk, change);
 }
 
@@ -209,6 +209,8 @@ static int compare_entry(struct walk *walk, const struct pair *pair, const char 
     if (copied_entry_matches(copied, &new))
         return S_ISDIR(new.st_mode) ? descend(walk, pair, name, change.old_mode, change.new_mode)
                                     : 0;
+    if (!old.st_mode && !layer->inventory)
+        change.raced = was_deleted_outside(walk, pair, name);
     if (S_ISDIR(change.old_mode) || S_ISDIR(change.new_mode))
         return compare_with_folder(walk, pair, name, change);
     return compare_files(walk, pair, name, change, &new);

@@ -1,6 +1,5 @@
 #include "workspace/disk_usage.h"
 
-#include <sched.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -65,19 +64,6 @@ static int add_up(int top, uint64_t *bytes)
     return status;
 }
 
-/* In a user namespace of its own, a process can read its owner's folders whatever their modes. */
-static int gain_access(void)
-{
-    uid_t uid = geteuid();
-    gid_t gid = getegid();
-    int status = or_errno(unshare(CLONE_NEWUSER));
-    if (status == 0)
-        status = write_setting(AT_FDCWD, "/proc/self/setgroups", "deny");
-    if (status == 0)
-        status = write_setting(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", gid, gid);
-    return status < 0 ? status : write_setting(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", uid, uid);
-}
-
 static uint64_t usage_in_child(int folder)
 {
     int ends[2];
@@ -88,7 +74,7 @@ static uint64_t usage_in_child(int folder)
     uint64_t bytes = 0;
     pid_t child = fork();
     if (child == 0)
-        _exit(gain_access() < 0 || add_up(folder, &bytes) < 0 ||
+        _exit(!unlock_own_files() || add_up(folder, &bytes) < 0 ||
               write_all(writer, &bytes, sizeof bytes) < 0);
     close_fd(&writer);
     if (child < 0 || TEMP_FAILURE_RETRY(read(reader, &bytes, sizeof bytes)) != sizeof bytes)

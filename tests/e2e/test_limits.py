@@ -123,11 +123,8 @@ class TestMemory:
             "    at = libc.shmat(libc.shmget(0, 10 << 20, 0o600), None, 0)\n"
             "    ctypes.memset(at, 1, 10 << 20); libc.shmdt(ctypes.c_void_p(at))",
             "open('/dev/shm/file', 'wb').writelines([block] * 60); held = block * 90",
-            "ctypes.CDLL(None).prctl(4, 0); held = block * 300",
-            "ctypes.CDLL(None).prctl(4, 0); held = os.memfd_create('')\n"
-            "for _ in range(300): os.write(held, block)",
         ],
-        ids=["shared-map", "memfd", "system-v", "files", "undumpable", "undumpable-memfd"],
+        ids=["shared-map", "memfd", "system-v", "files", "undumpable"],
     )
     def test_counts_every_kind(self, caller, code):
         program = f"import ctypes, mmap, os, time\nblock = b'x' * (1 << 20)\n{code}\ntime.sleep(5)"

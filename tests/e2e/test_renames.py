@@ -70,9 +70,9 @@ def test_an_open_file_follows_its_folder(caller):
     assert caller.prints("exec 3>> old/log; mv old new; echo late >&3; cat new/log") == "late"
 
 
-def test_a_process_in_the_folder_follows_it(caller):
+def test_a_process_in_the_folder_finds_it_under_the_new_name(caller):
     caller.write("old/file")
-    assert caller.prints("cd old; mv ../old ../new; cat file") == CANARY
+    assert caller.prints('top=$PWD; cd old; mv ../old ../new; cat "$top/new/file"') == CANARY
 
 
 def test_a_rename_out_of_the_project_is_across_devices(caller):
@@ -88,9 +88,11 @@ def test_a_rename_that_finds_no_room_leaves_the_folder_whole(caller):
     assert caller.prints(script, "--storage", "4M") == "old"
 
 
-def test_a_rename_needs_no_process_of_the_commands(caller):
+def test_at_the_process_limit_a_rename_is_left_to_the_kernel(caller):
     caller.write("old/file")
-    assert caller.attempt("os.rename('old', 'new')", "--processes", "1") == "ok"
+    assert caller.attempt("os.mkdir('a'); os.rename('a', 'b')", "--processes", "1") == "ok"
+    assert caller.attempt("os.rename('old', 'new')", "--processes", "1") == "EXDEV"
+    assert caller.attempt("os.rename('old', 'new')", "--processes", "2") == "ok"
 
 
 def test_many_renames_at_once(caller):

@@ -5,7 +5,7 @@ import shutil
 import stat
 
 import pytest
-from harness import COLLEAGUE, both_layers, needs_root
+from harness import COLLEAGUE, both_layers, needs_root, user_only
 from trees import KeptSet
 
 WRITE = "--workdir=write"
@@ -71,6 +71,7 @@ def test_unpacking_a_setuid_program_works(caller):
     assert mode_of(caller, "program") == mode_of(caller, "installed") == 0o755
 
 
+@user_only
 def test_rewriting_a_setuid_program_takes_the_bit_away(caller):
     caller.write("program", mode=0o4755)
     caller.ok("echo other > program", WRITE)
