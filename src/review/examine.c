@@ -73,7 +73,8 @@ static enum standing examine_orphan(const struct review *review, const struct ke
     path_join(path, "", change->path);
     path_drop_last(path);
     ssize_t found = manifest_find(&review->manifest, change->root, path);
-    bool is_made = found >= 0 && S_ISDIR(review->manifest.changes[found].new_mode);
+    bool is_made = found >= 0 && S_ISDIR(review->manifest.changes[found].new_mode) &&
+                   !review->manifest.changes[found].raced;
     return is_made && change->base.mode == 0 ? STANDING_PENDING : STANDING_CONFLICT;
 }
 
