@@ -141,7 +141,6 @@ TEST(planned_features_are_refused)
         "secrets: {}",
         "code: {check: warn}",
         "packages: {allow: []}",
-        "audit: standard",
         "databases: {}",
         "isolation: vm",
         "profile: high",

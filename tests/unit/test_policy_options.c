@@ -77,7 +77,22 @@ TEST(bad_options_are_named)
     assert_refused("--policy absent", "cannot read the policy absent");
     assert_refused("--policy /dev/zero", "at most 256 KiB");
     assert_refused("--allow example.com", "--allow: not available in this version");
-    assert_refused("--output out", "--output: not available in this version");
+    assert_refused("--trace", "--trace: not available in this version");
+}
+
+TEST(files_in_and_out_and_the_record)
+{
+    auto_options struct options options;
+    assert_int_equal(
+        parse(&options, "--input data/ --output out --overwrite --task-id t --audit full"), 0);
+    assert_string_equal(path_below(options.policy.read.items[0].host, folder), "data");
+    assert_string_equal(options.policy.read.items[0].inside, "/input/data");
+    assert_string_equal(options.output_folder, "out");
+    assert_string_equal(options.task_id, "t");
+    assert_true(options.overwrite && options.policy.audit == AUDIT_FULL);
+    assert_refused("--input data --input sub/data", "would both be /input/data");
+    assert_refused("--output a --output b", "twice");
+    assert_refused("--overwrite", "needs --output");
 }
 
 TEST(the_form_of_the_report_survives_a_fault)
@@ -140,6 +155,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(options_end_at_the_command),
         cmocka_unit_test(bad_options_are_named),
+        cmocka_unit_test(files_in_and_out_and_the_record),
         cmocka_unit_test(the_form_of_the_report_survives_a_fault),
         cmocka_unit_test(flags_win_wherever_they_stand),
         cmocka_unit_test(relative_paths_start_at_their_source),
