@@ -21,6 +21,8 @@ from pathlib import Path
 from harness import Site, available_users, open_site
 
 PROJECT_FILES = 100_000
+FEW_CHANGES = 10
+MANY_CHANGES = (10_000, 100_000)
 C_FILES = 60
 DEFAULT_CORES = 2  # what a sandbox gets, so the build outside takes no more
 
@@ -44,10 +46,12 @@ class Case:
     folder: Path
     command: list[str]
     tidy: Callable[[], None] = lambda: None
+    prepare: Callable[[], None] = lambda: None
 
 
 def time_once(site: Site, case: Case) -> float:
     """Milliseconds from spawn to exit. The subprocess module would add its own work to them."""
+    case.prepare()
     os.chdir(case.folder)
     program = shutil.which(case.command[0]) or case.command[0]
     environment = site.environment
@@ -171,6 +175,72 @@ def measure_build(site: Site, options: argparse.Namespace) -> None:
     show_ratio(f"build of {C_FILES} C files, inside / outside", inside, outside, target=1.05)
 
 
+class Edited:
+    """A project in git's index, and an edit that adds a line to some of its files."""
+
+    def __init__(self, site: Site, files: int, changes: int) -> None:
+        self.site = site
+        self.folder = site.folder(f"{changes}-of-{files}")
+        self.patch = self.folder.with_suffix(".patch")
+        listing = self.folder.with_suffix(".list")
+        self.edit = ["sh", "-c", f'while read -r name; do echo added >> "$name"; done < {listing}']
+        self.flags = ["--quiet", "--storage=2G", "--memory=4G", f"--read={listing}"]
+        names = [f"{number // 2000}/{number // 50 % 40}/{number}.txt" for number in range(files)]
+        with site.user.acting():
+            for name in names:
+                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (self.folder / name).write_text("".join(f"line {n}\n" for n in range(20)))
+            listing.write_text("".join(f"{name}\n" for name in names[:: files // changes]))
+            self.call("git", "init", "--quiet")
+            self.call("git", "add", ".")
+        os.sync()
+
+    def call(self, *command: str) -> bytes:
+        return subprocess.check_output(command, cwd=self.folder, env=self.site.environment)
+
+    def keep(self) -> None:
+        """Leaves the edit as the one kept set, and as a patch, against the files as they are."""
+        self.call(self.site.holdfast, "discard", "--all", "--json")
+        self.call(*self.site.sandboxed(*self.flags, "--", *self.edit))
+        self.patch.write_bytes(self.call(self.site.holdfast, "diff"))
+
+    def edit_directly(self) -> None:
+        self.call("git", "add", "--update")
+        self.call(*self.edit)
+
+    def cases(self) -> list[Case]:
+        """diff and apply, and then git's."""
+        ours = self.site.holdfast
+        return [
+            Case(self.folder, [ours, "diff"], prepare=self.keep),
+            Case(self.folder, [ours, "apply", "--json"], prepare=self.keep),
+            Case(self.folder, ["git", "diff"], prepare=self.edit_directly),
+            Case(self.folder, ["git", "apply", str(self.patch)], prepare=self.keep),
+        ]
+
+    def remove(self) -> None:
+        shutil.rmtree(self.folder)
+
+
+def measure_review(site: Site, options: argparse.Namespace) -> None:
+    projects = [Edited(site, files, FEW_CHANGES) for files in (FEW_CHANGES, PROJECT_FILES)]
+    times = medians(site, [case for project in projects for case in project.cases()], rounds=21)
+    tiny, large = times[:4], times[4:]
+    for index, verb in enumerate(("diff", "apply")):
+        label = f"{verb} of {FEW_CHANGES} in {PROJECT_FILES:,} files"
+        show_ratio(f"{label} / in {FEW_CHANGES}", large[index], tiny[index])
+        show_ratio(f"{label} / git {verb}", large[index], large[index + 2])
+    for project in projects:
+        project.remove()
+    for changes in MANY_CHANGES:
+        project = Edited(site, changes, changes)
+        times = medians(site, project.cases(), options.reviews)
+        for index, verb in enumerate(("diff", "apply")):
+            label = f"{verb} of {changes:,}, {times[index] * 1000 / changes:.0f} us each"
+            show_ratio(f"{label} / git {verb}", times[index], times[index + 2])
+        project.remove()
+
+
 def process_tree(pid: int) -> Iterator[Path]:
     """Leaves out zombies, which hold no memory."""
     process = Path(f"/proc/{pid}")
@@ -232,6 +302,7 @@ MEASURES = {
     "projects": measure_large_projects,
     "build": measure_build,
     "memory": measure_memory,
+    "review": measure_review,
 }
 
 
@@ -240,6 +311,7 @@ def main() -> None:
     parser.add_argument("--only", action="append", choices=MEASURES, help="repeatable")
     parser.add_argument("--starts", type=int, default=300, help="samples of each start-up")
     parser.add_argument("--builds", type=int, default=9, help="samples of each build")
+    parser.add_argument("--reviews", type=int, default=3, help="samples of each large review")
     options = parser.parse_args()
     print(describe_machine())
     for user in available_users():
