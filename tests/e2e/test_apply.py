@@ -335,6 +335,14 @@ class TestConflicts:
         succeed(caller, "apply", "--force")
         assert_finished(caller, expected)
 
+    def test_a_folder_that_was_moved_in_during_the_run(self, caller):
+        caller.write("d/f", "old")
+        caller.write("other/f")
+        job = caller.pause("echo theirs > d/f", "")
+        caller.on_host("rm -r d; mv other d")
+        caller.resume(job)
+        assert paths(report(caller, "apply", code=1)["conflicts"]) == ["d/f"]
+
     def test_they_are_named_with_the_way_out(self, caller):
         caller.ok("echo theirs | tee $(seq 103) > free")
         caller.on_host("touch $(seq 103)")
@@ -559,7 +567,11 @@ class TestInterruptions:
         caller.ok(script)
         ballast = fill(disk)
         outcome = caller.holdfast("apply")
-        assert outcome.code == 1 and "No space left" in outcome.err and "apply again" in outcome.err
+        assert (
+            outcome.code == 1
+            and "No space left" in outcome.err
+            and "finish with `holdfast apply" in outcome.err
+        )
         assert caller.content("big") == "old\n" and not list(disk.glob(".holdfast-*"))
         ballast.unlink()
         succeed(caller, "apply")

@@ -61,6 +61,7 @@ def assert_intact(caller):
     assert report(caller, "log", "--verify") == {
         "valid": True,
         "lines": len(chain),
+        "first_seq": chain[0]["seq"],
         "last_seq": chain[-1]["seq"],
         "last_hash": chain[-1]["hash"],
         "problems": [],
@@ -164,7 +165,7 @@ class TestEvents:
         succeed(caller, "discard")
         assert events(caller)[4:] == ["apply_refused", "applying", "applied", "discarded"]
         assert {entry["sandbox_id"] for entry in entries(caller)} == {run.id}
-        same = {"folder": str(caller.project), "held": 1}
+        same = {"folder": str(caller.project), "held": 1, "released": 0}
         assert details(caller, "apply_refused") == {
             **same,
             "force": False,
@@ -174,6 +175,11 @@ class TestEvents:
         assert details(caller, "applied") == {**same, "force": True, "done": 2, "conflicts": 0}
         assert details(caller, "discarded") == {"changes": 1}
         assert_intact(caller)
+
+    def test_the_release_of_what_was_held_back(self, caller):
+        caller.ok("touch plain .envrc")
+        succeed(caller, "apply", "--", "plain", ".envrc")
+        assert details(caller, "applied")["released"] == 1
 
     def test_the_start_is_there_before_the_command_and_after_a_kill(self, caller):
         job = caller.pause("", "")
@@ -324,6 +330,9 @@ class TestVerify:
         caller.ok("true")
         (caller.state / name).unlink()
         problems(caller)
+        caller.ok("true")
+        problems(caller)
+        assert ("head_lost" in events(caller)) == (name == "audit.head")
 
 
 class TestCrashes:

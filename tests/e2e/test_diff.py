@@ -171,6 +171,44 @@ class TestPatch:
         succeed(caller, "apply")
         assert caller.path("huge").stat().st_size == 65 << 20
 
+    def test_holes_are_read_only_up_to_a_bound(self, caller):
+        caller.ok("truncate -s 60M $(seq 200); echo text > z")
+        changes = pending(caller)
+        assert (len(changes), changes["z"]["added_lines"]) == (201, 1)
+
+    @pytest.mark.parametrize("name", ["script", "was-text", ".envrc"])
+    def test_a_nul_does_not_make_code_unreadable(self, caller, name):
+        caller.write("was-text", "old\n")
+        start = "#!/bin/sh" if name == "script" else ""
+        caller.ok(f"printf '{start}\\necho hidden\\n\\0' > {name}")
+        patch = succeed(caller, "diff").out
+        assert_harmless(patch)
+        assert "+echo hidden" in patch
+        assert_git_agrees(caller)
+
+    def test_modes_that_let_anyone_write_are_pointed_out(self, caller):
+        caller.write("old")
+        caller.ok("mkdir d; touch d/f; chmod 777 old d d/f")
+        assert [line for line in succeed(caller, "diff").out.splitlines() if line[0] == "#"] == [
+            "# d: mode 777 lets anyone write",
+            "# d: folder added",
+            "# d/f: mode 777 lets anyone write",
+            "# old: mode 644 becomes 777",
+        ]
+
+    def test_a_name_that_git_refuses_does_not_spoil_the_rest(self, caller):
+        caller.ok("mkdir git~1; echo text | tee git~1/f '.git ' .git. > plain")
+        assert list(git_apply(caller, succeed(caller, "diff").out, copy_project(caller))) == [
+            "plain"
+        ]
+
+    def test_below_the_top_of_a_repository_git_needs_a_flag(self, caller):
+        caller.on_host(f"{NEW_REPOSITORY}; mkdir sub")
+        caller.ok("echo new > f", cwd="sub")
+        assert "git apply --directory=sub" in succeed(caller, "diff", cwd="sub").err
+        caller.on_host('"$HF" diff | git apply --directory=sub', cwd="sub")
+        assert caller.content("sub/f") == "new\n"
+
     def test_a_long_one_is_whole(self, caller):
         caller.on_host("seq 30000 > f")
         caller.ok("sed -i '0~3d' f; for n in 1 2 3; do seq 20000 > new$n; done")
@@ -253,6 +291,15 @@ class TestCommits:
         changes = pending(caller)
         assert list(changes) == [".git", "f"]
         assert changes[".git"]["type"] == "git" and changes[".git"]["files"] >= 5
+
+    def test_lost_history_and_conflicts_show_in_that_line(self, caller):
+        use_git(caller)
+        caller.on_host(f"{NEW_REPOSITORY}; {COMMIT}; git branch topic")
+        caller.ok(f"rm .git/refs/heads/topic; echo 1 > f; {COMMIT}")
+        assert "(1 DELETED)\n" in succeed(caller, "diff").out
+        caller.on_host(COMMIT)
+        assert ".git  (1 DELETED)  (changed outside too)" in succeed(caller, "diff", "--stat").out
+        assert "drop the commits" in caller.holdfast("apply").err
 
     def test_each_repository_has_its_line(self, caller):
         use_git(caller)

@@ -249,6 +249,13 @@ class TestWhatIsThere:
         assert paths(collect(caller, script, *flags, into=".").outputs) == ["plain"]
         assert {caller.content(name) for name in (".env", "d/key", "policy")} == {"version: 1\n"}
 
+    def test_without_an_id_changes_come_before_outputs(self, caller):
+        caller.write("f")
+        result = caller.ok("echo new > /output/f; touch change", "--output", ".")
+        assert list(pending(caller)) == list(pending(caller, result.id[:8])) == ["change"]
+        succeed(caller, "apply")
+        assert list(pending(caller)) == ["f"]
+
     def test_the_runs_id_means_its_changes_and_not_its_outputs(self, caller):
         caller.write("out/f")
         result = caller.ok("echo new > /output/f; touch change", "--output", "out")
@@ -283,7 +290,7 @@ class TestDestination:
         assert result.status == "failed" and "not collected" in result.message
 
     def test_a_file(self, caller):
-        assert "no folder" in caller.refusal("--output", caller.write("f"))
+        assert "Not a directory" in caller.refusal("--output", caller.write("f"))
 
     @user_only
     def test_a_read_only_folder(self, caller):

@@ -206,6 +206,21 @@ class TestGit:
         names = [".git/ORIG_HEAD", ".git/objects/zz", ".git/refs/heads/x"]
         assert_held_until_named(caller, "; ".join(f"ln -s /tmp {name}" for name in names), names)
 
+    def test_programs_among_the_data_and_links_to_it(self, caller):
+        script = "touch .git/objects/x; chmod +x .git/objects/x; ln -s .git/logs/HEAD tool"
+        assert_held_until_named(caller, script, [".git/objects/x", "tool"])
+
+    def test_an_index_that_was_only_refreshed_is_no_conflict(self, caller):
+        assert ".git/index" in caller.ok("touch -d @1 f; git status; touch new").changed
+        caller.on_host("touch mine; git add mine")
+        assert held(caller) == {} and present(caller, "new")
+        assert caller.on_host("git ls-files").split() == ["f", "mine"]
+
+    def test_what_was_staged_on_both_sides_is_one(self, caller):
+        caller.ok("echo theirs > new; git add new")
+        caller.on_host("touch mine; git add mine")
+        assert paths(report(caller, "apply", code=1)["conflicts"]) == [".git/index"]
+
     def test_naming_the_git_folder_releases_nothing(self, caller):
         caller.ok(writing([".git/config", ".git/hooks/a", ".git/objects/info/alternates"]))
         assert len(held(caller, "--", ".git", ".git/objects")) == 3

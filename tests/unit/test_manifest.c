@@ -9,7 +9,7 @@
 
 #define auto_manifest __attribute__((cleanup(manifest_free)))
 
-#define FLAGS "'implied':false,'vanished':false,'base':[0,false,0,0,0]"
+#define FLAGS "'implied':false,'raced':false,'base':[0,false,0,0,0]"
 
 /* With ' for ", to be readable. */
 static const char sample[] =
@@ -17,9 +17,9 @@ static const char sample[] =
     "'roots':[{'path':'/p','hidden':['z','.env']},{'path':'/git','hidden':[]}],"
     "'guarded':['/p/policy'],'lines':4,'changes':3}\n"
     "{'root':0,'path':'d','old_mode':0,'new_mode':16877,"
-    "'implied':true,'vanished':false,'base':[0,false,0,0,0]}\n"
+    "'implied':true,'raced':false,'base':[0,false,0,0,0]}\n"
     "{'root':0,'path':'d/file','old_mode':33152,'new_mode':33188,"
-    "'implied':false,'vanished':true,'base':[33152,true,7,8,9],"
+    "'implied':false,'raced':true,'base':[33152,true,7,8,9],"
     "'extents':[[0,4,0],[10,5,4]],'size':20,'modified':[30,40],'inode':50}\n"
     "{'root':0,'path':'link','old_mode':0,'new_mode':41471," FLAGS ",'target':'../%25%FF'}\n"
     "{'root':1,'path':'HEAD','old_mode':33188,'new_mode':0," FLAGS "}\n";
@@ -72,7 +72,7 @@ TEST(every_field_is_read)
     assert_true(manifest.changes[0].implied);
     const struct kept_change *file = &manifest.changes[1];
     assert_true(file->old_mode == (S_IFREG | 0600) && file->new_mode == (S_IFREG | 0644));
-    assert_true(file->vanished && !file->implied && file->base.has_other_names);
+    assert_true(file->raced && !file->implied && file->base.has_other_names);
     assert_true(file->base.size == 7 && file->base.modified_ns == 8 && file->base.changed_ns == 9);
     assert_true(file->size == 20 && file->inode == 50);
     assert_true(file->modified.tv_sec == 30 && file->modified.tv_nsec == 40);
