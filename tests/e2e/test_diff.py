@@ -180,7 +180,7 @@ class TestPatch:
     def test_a_nul_does_not_make_code_unreadable(self, caller, name):
         caller.write("was-text", "old\n")
         start = "#!/bin/sh" if name == "script" else ""
-        caller.ok(f"printf '{start}\\necho hidden\\n\\0' > {name}")
+        caller.ok(f"printf '{start}\\necho hidden\\n\\0' > {name}; touch plain")
         patch = succeed(caller, "diff").out
         assert_harmless(patch)
         assert "+echo hidden" in patch
