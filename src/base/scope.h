@@ -8,7 +8,8 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
-#define auto_close __attribute__((cleanup(close_fd)))
+/* "unused", because a descriptor that holds a lock does its work by being open. */
+#define auto_close __attribute__((cleanup(close_fd), unused))
 #define auto_free __attribute__((cleanup(free_pointer)))
 
 /* Closes *fd if it is open and marks it closed. Keeps errno, so it is safe on an error path. */

@@ -102,21 +102,20 @@ static char **take_strings(char **text, const char *end, size_t count)
     return list;
 }
 
-static int words_read(struct words *words, int file, const struct start_request *start)
+static bool words_read(struct words *words, int file, const struct start_request *start)
 {
     struct stat info;
     if (fstat(file, &info) < 0)
-        return negative_errno();
+        return false;
     char *text = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, file, 0);
     if (text == MAP_FAILED)
-        return negative_errno();
+        return false;
     *words = (struct words){.text = text, .size = (size_t)info.st_size};
     const char *end = text + info.st_size;
     words->folder = take_strings(&text, end, 1);
     words->arguments = take_strings(&text, end, start->argument_count);
     words->environment = take_strings(&text, end, start->variable_count);
-    return words->folder && words->arguments && words->arguments[0] && words->environment ? 0
-                                                                                          : -ENOMEM;
+    return words->folder && words->arguments && words->arguments[0] && words->environment;
 }
 
 static void words_free(struct words *words)
@@ -218,9 +217,9 @@ pid_t spawn_command(int channel, const struct message *request, int words_file)
         .channel = channel, .request = request, .words = &words, .terminal = -1};
     auto_fds struct fds inner = {0};
     auto_fds struct fds outer = {0};
-    int status = words_read(&words, words_file, &request->start);
-    if (status == 0)
-        status = make_streams(&launch, &inner, &outer);
+    if (!words_read(&words, words_file, &request->start))
+        return -ENOMEM;
+    int status = make_streams(&launch, &inner, &outer);
     /* Before the fork, so that this comes ahead of anything that the child reports. */
     struct message started = {.kind = MESSAGE_STARTED, .command = request->command};
     if (status == 0)

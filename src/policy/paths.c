@@ -145,7 +145,8 @@ int grant_spell(struct buffer *out, const struct grant *grant, struct error *err
     /* Alone, a host path below /workspace would be read back as the sandbox's own. */
     bool looks_own = !grant->own_folder && is_in_own_folder(grant->host);
     const char *inside = grant->inside || !looks_own ? grant->inside : grant->host;
-    if (find_inside(inside ? inside : grant->host) || (inside && ends_with_mode(inside)))
+    const char *last = inside ? inside : grant->host;
+    if (!last || find_inside(last) || (inside && ends_with_mode(inside)))
         return refuse(error, "a colon in '%.200s' would be misread; grant it as PATH:INSIDE",
                       grant->host);
     buffer_append_text(out, grant->host);
