@@ -92,17 +92,23 @@ static int make_plan(struct sandbox *sandbox, struct error *error)
     if (view_make(&sandbox->view, &wanted, error) < 0 || check_store(sandbox, error) < 0 ||
         outputs_prepare(sandbox, error) < 0 ||
         (sandbox->caller.is_root && map_grants_for_root(sandbox, error) < 0) ||
-        storage_prepare(&sandbox->storage, &sandbox->view, sandbox->result->id, error) < 0)
+        storage_prepare(&sandbox->storage, &sandbox->view, sandbox->result->id,
+                        sandbox->needs_stand_ins, error) < 0)
         return -error->code;
     return 0;
 }
+
+enum {
+    BUILD_AGAIN = 1
+};
 
 static int build(struct sandbox *sandbox, struct error *error)
 {
     if (make_plan(sandbox, error) < 0)
         return -error->code;
     /* Only now, so that a long copy can be interrupted, and yet no cgroup is left by a signal. */
-    if (sandbox->signals < 0 && (sandbox->signals = supervise_take_signals()) < 0)
+    sandbox->signals = supervise_take_signals();
+    if (sandbox->signals < 0)
         return fail(error, -sandbox->signals, "cannot handle signals");
     struct jail_config config = {
         .id = sandbox->result->id,
@@ -112,8 +118,14 @@ static int build(struct sandbox *sandbox, struct error *error)
         .plan = &sandbox->view.plan,
         .own_tasks = own_tasks(sandbox),
     };
-    if (jail_create(&sandbox->jail, &config, error) < 0 || check_enforceable(sandbox, error) < 0 ||
-        send_command(sandbox, error) < 0)
+    if (jail_create(&sandbox->jail, &config, error) < 0 || check_enforceable(sandbox, error) < 0)
+        return -error->code;
+    /* The look costs nothing while init is busy, and seldom finds anything. */
+    if (storage_lacks_stand_ins(&sandbox->storage, &sandbox->caller)) {
+        sandbox->needs_stand_ins = true;
+        return BUILD_AGAIN;
+    }
+    if (send_command(sandbox, error) < 0)
         return -error->code;
     idmap_finish(&sandbox->idmap);
     return jail_await_ready(&sandbox->jail, error);
@@ -122,6 +134,7 @@ static int build(struct sandbox *sandbox, struct error *error)
 static void tear_down(struct sandbox *sandbox)
 {
     jail_destroy(&sandbox->jail);
+    sandbox->jail = JAIL_EMPTY;
     idmap_finish(&sandbox->idmap);
     storage_free(&sandbox->storage);
     view_free(&sandbox->view);
@@ -134,12 +147,8 @@ static bool give_up_overlay(struct sandbox *sandbox, const struct error *error)
     if (index < 0 || (size_t)index >= sandbox->view.plan.count)
         return false;
     const char *path = sandbox->view.plan.mounts[index]->source.path;
-    if (!path || !view_may_overlay(&sandbox->view, path) ||
-        strings_add(&sandbox->no_overlay, error->code == ENODEV ? "/" : path) < 0)
-        return false;
-    tear_down(sandbox);
-    sandbox->jail = JAIL_EMPTY;
-    return true;
+    return path && view_may_overlay(&sandbox->view, path) &&
+           strings_add(&sandbox->no_overlay, error->code == ENODEV ? "/" : path) == 0;
 }
 
 static int create(struct sandbox *sandbox, struct error *error)
@@ -151,9 +160,11 @@ static int create(struct sandbox *sandbox, struct error *error)
         return -error->code;
     state_sweep(&sandbox->state);
     int status;
-    do
-        status = build(sandbox, error);
-    while (status < 0 && give_up_overlay(sandbox, error));
+    while ((status = build(sandbox, error)) == BUILD_AGAIN ||
+           (status < 0 && give_up_overlay(sandbox, error))) {
+        tear_down(sandbox);
+        supervise_return_signals(&sandbox->signals, false);
+    }
     for (size_t i = 0; status == 0 && i < sandbox->view.notices.count; i++)
         strings_add(&sandbox->result->notices, sandbox->view.notices.items[i]);
     return status;
@@ -216,8 +227,7 @@ static void destroy(struct sandbox *sandbox)
         strings_addf(&sandbox->result->notices, "The end of this run went unrecorded: %s.",
                      error.message);
     if (sandbox->signals >= 0)
-        supervise_return_signals(sandbox->signals);
-    close_fd(&sandbox->signals);
+        supervise_return_signals(&sandbox->signals, true);
     close_fd(&sandbox->state.fd);
     strings_free(&sandbox->no_overlay);
     host_mounts_free(&sandbox->mounts);

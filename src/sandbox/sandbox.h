@@ -25,7 +25,8 @@ struct sandbox {
     struct caller caller;
     struct host_mounts mounts;
     struct state state;
-    struct strings no_overlay;
+    struct strings no_overlay; /* these two are learnt by trying */
+    bool needs_stand_ins;
     struct view view;
     struct idmap idmap;
     struct storage storage;

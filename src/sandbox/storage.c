@@ -115,16 +115,31 @@ static int make_whole_copy(struct storage *storage, const struct view *view, siz
     return status;
 }
 
+static struct ownership ownership_in(const struct mount *mount, const struct caller *caller)
+{
+    return (struct ownership){caller->is_root ? idmap_owner(mount, caller) : caller->own,
+                              caller->is_root};
+}
+
+bool storage_lacks_stand_ins(const struct storage *storage, const struct caller *caller)
+{
+    for (size_t i = 0; i < storage->layer_count; i++) {
+        const struct mount *mount = storage->mounts[i];
+        if (mount->kind != MOUNT_LAYER || mount->stand_ins.path)
+            continue;
+        struct ownership ownership = ownership_in(mount, caller);
+        auto_close int project = source_open(&mount->source, O_PATH);
+        if (project >= 0 && survey_finds_foreign(&ownership, project))
+            return true;
+    }
+    return false;
+}
+
 static int add_stand_ins(struct storage *storage, const struct view *view, size_t index,
                          struct error *error)
 {
     struct mount *mount = storage->mounts[index];
-    const struct caller *caller = view->request.caller;
-    struct ownership ownership = {caller->is_root ? idmap_owner(mount, caller) : caller->own,
-                                  caller->is_root};
-    auto_close int project = source_open(&mount->source, O_PATH);
-    if (project < 0 || !survey_finds_foreign(&ownership, project))
-        return 0;
+    struct ownership ownership = ownership_in(mount, view->request.caller);
     auto_close int to = make_folder(storage, view, mount->text, &mount->stand_ins, error);
     struct copy_request request = {.to = to, .only_foreign = &ownership};
     return to < 0 ? to : copy_layer(storage, view, index, request, error);
@@ -162,7 +177,8 @@ static int find_layers(struct storage *storage, const struct view *view, struct 
     return 0;
 }
 
-int storage_prepare(struct storage *storage, struct view *view, const char *id, struct error *error)
+int storage_prepare(struct storage *storage, struct view *view, const char *id, bool with_stand_ins,
+                    struct error *error)
 {
     *storage = (struct storage){.state = view->request.state, .id = id, .lease = -1};
     struct plan *plan = &view->plan;
@@ -175,10 +191,12 @@ int storage_prepare(struct storage *storage, struct view *view, const char *id, 
         status = scratch < 0 ? scratch : 0;
         can_overlay = takes_user_attributes(scratch);
     }
-    for (size_t i = 0; status == 0 && i < storage->layer_count; i++)
-        status = can_overlay && !needs_whole_copy(view, storage->mounts[i])
-                     ? add_stand_ins(storage, view, i, error)
-                     : make_whole_copy(storage, view, i, error);
+    for (size_t i = 0; status == 0 && i < storage->layer_count; i++) {
+        if (!can_overlay || needs_whole_copy(view, storage->mounts[i]))
+            status = make_whole_copy(storage, view, i, error);
+        else if (with_stand_ins)
+            status = add_stand_ins(storage, view, i, error);
+    }
     return status;
 }
 

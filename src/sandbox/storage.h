@@ -22,8 +22,11 @@ struct storage {
 
 /* Completes the view's plan with scratch space, copies and stand-ins. Call storage_free either way.
  */
-int storage_prepare(struct storage *storage, struct view *view, const char *id,
+int storage_prepare(struct storage *storage, struct view *view, const char *id, bool with_stand_ins,
                     struct error *error);
+
+/* Does a short look find files that the overlays as prepared could not change? */
+bool storage_lacks_stand_ins(const struct storage *storage, const struct caller *caller);
 
 /* Saves changes in the store. */
 int storage_keep(struct storage *storage, const struct change_set *set, struct error *error);

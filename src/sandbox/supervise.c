@@ -44,7 +44,7 @@ int supervise_take_signals(void)
     return fd;
 }
 
-void supervise_return_signals(int signals)
+void supervise_return_signals(int *signals, bool drop_pending)
 {
     sigset_t set;
     sigemptyset(&set);
@@ -52,8 +52,9 @@ void supervise_return_signals(int signals)
         if (cancels(number))
             sigaddset(&set, number);
     struct signalfd_siginfo stale;
-    while (read(signals, &stale, sizeof stale) > 0)
+    while (drop_pending && read(*signals, &stale, sizeof stale) > 0)
         continue;
+    close_fd(signals);
     sigprocmask(SIG_UNBLOCK, &set, NULL);
 }
 

@@ -32,7 +32,7 @@ struct supervision {
 int supervise_take_signals(void);
 
 /* Lets the signals that end a program do so again, once nothing is left to tidy. */
-void supervise_return_signals(int signals);
+void supervise_return_signals(int *signals, bool drop_pending);
 
 /* Returns when the command has ended, or must be ended. */
 void supervise_command(struct supervision *self);
