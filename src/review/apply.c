@@ -62,8 +62,7 @@ static bool may_touch(struct application *self, size_t index, const struct stat 
 {
     struct review *review = self->review;
     const struct kept_change *change = &review->manifest.changes[index];
-    bool is_unreadable_twin = review->resuming && stamp_of(now).mode == change->new_mode;
-    if (self->force || now->st_mode == 0 || S_ISDIR(now->st_mode) || is_unreadable_twin ||
+    if (self->force || now->st_mode == 0 || S_ISDIR(now->st_mode) ||
         review_is_untouched(review, change, now))
         return true;
     review->assessments[index].standing = STANDING_CONFLICT;
@@ -91,8 +90,7 @@ static int remove_old(struct application *self, size_t index)
     return stays ? 0 : status;
 }
 
-/* Files get times as if the run had just ended, so that what was built since is seen to be older.
- */
+/* Times are as if the run had just ended, so that what was built since counts as older. */
 static struct timespec time_for(const struct application *self, const struct kept_change *change)
 {
     const struct manifest *manifest = &self->review->manifest;

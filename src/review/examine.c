@@ -37,6 +37,9 @@ bool review_is_untouched(const struct review *review, const struct kept_change *
     if (stamp.mode == 0) /* Between a file and a folder there is a moment with neither. */
         return (base->mode == 0 && !change->raced) ||
                (review->resuming && S_ISDIR(base->mode) != S_ISDIR(change->new_mode));
+    /* What an earlier apply left unreadable cannot be compared, and is simply written again. */
+    if (review->resuming && stamp.mode == change->new_mode && !(stamp.mode & S_IRUSR))
+        return true;
     return !change->raced && stamp.mode == base->mode && stamp.size == base->size &&
            stamp.modified_ns == base->modified_ns &&
            (stamp.changed_ns == base->changed_ns || base->has_other_names) &&
@@ -90,9 +93,6 @@ static int examine(struct review *review, const struct kept_change *change, enum
         *standing = examine_orphan(review, change);
     else if (is_already_there(review, change, &now))
         *standing = STANDING_DONE;
-    else if (review->resuming && stamp_of(&now).mode == change->new_mode &&
-             !(now.st_mode & S_IRUSR))
-        *standing = STANDING_PENDING;
     else if (!review_is_untouched(review, change, &now))
         *standing = STANDING_CONFLICT;
     else if (S_ISDIR(now.st_mode) && !S_ISDIR(change->new_mode))

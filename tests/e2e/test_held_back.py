@@ -299,8 +299,8 @@ class TestGit:
             ("core.hooksPath '~/project/hooks'", "hooks/pre-commit"),
             ("--global core.hooksPath hooks", "hooks/pre-commit"),
             ("core.fsmonitor ./watch", "watch"),
-            ("include.path ../shared.conf", "shared.conf"),
-            ("includeIf.onbranch:main.path ../shared.conf", "shared.conf"),
+            ("include.path ../team.conf", "team.conf"),
+            ("includeIf.onbranch:main.path ../team.conf", "team.conf"),
         ],
         ids=["hooks", "absolute", "tilde", "global", "fsmonitor", "include", "include-if"],
     )
@@ -312,8 +312,8 @@ class TestGit:
         assert_held_until_named(caller, writing([name]), [name])
 
     def test_hooks_that_an_included_file_names(self, caller):
-        caller.write("shared.conf", "[core]\nhooksPath = hooks\n")
-        caller.on_host("git config include.path ../shared.conf")
+        caller.write("team.conf", "[core]\nhooksPath = hooks\n")
+        caller.on_host("git config include.path ../team.conf")
         assert_held_until_named(caller, writing(["hooks/pre-commit"]), ["hooks/pre-commit"])
 
     def test_hooks_that_the_repository_of_a_worktree_names(self, caller):
