@@ -123,6 +123,7 @@ class TestMemory:
             "    at = libc.shmat(libc.shmget(0, 10 << 20, 0o600), None, 0)\n"
             "    ctypes.memset(at, 1, 10 << 20); libc.shmdt(ctypes.c_void_p(at))",
             "open('/dev/shm/file', 'wb').writelines([block] * 60); held = block * 90",
+            "ctypes.CDLL(None).prctl(4, 0); held = block * 300",
         ],
         ids=["shared-map", "memfd", "system-v", "files", "undumpable"],
     )
