@@ -4,6 +4,7 @@ import os
 
 import pytest
 from harness import CANARY, needs_root, user_only
+from machine import wait_until
 
 NAMESPACES = ["cgroup", "ipc", "mnt", "net", "pid", "user", "uts"]
 
@@ -100,10 +101,17 @@ def test_init_holds_no_variable_or_descriptor_of_the_caller(caller):
         job = caller.pause("", "", env={"TOKEN": CANARY}, pass_fds=[secret.fileno()])
     init = job.descendants()[0]
     assert CANARY not in init.read("environ")
-    held = {os.readlink(entry.path) for entry in os.scandir(f"/proc/{init.pid}/fd")}
-    assert {name for name in held if not name.startswith(("socket:", "anon_inode:"))} == {
-        "/dev/null"
-    }
+
+    def holds_only_its_own():
+        try:
+            held = {os.readlink(entry.path) for entry in os.scandir(f"/proc/{init.pid}/fd")}
+        except FileNotFoundError:
+            return False
+        files = {name for name in held if not name.startswith(("socket:", "anon_inode:"))}
+        return files == {"/dev/null"}
+
+    # The command can be running before init has closed its copies of the command's pipes.
+    wait_until(holds_only_its_own, "init to hold nothing but its own descriptors")
 
 
 @needs_root
