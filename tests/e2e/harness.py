@@ -28,6 +28,10 @@ NOTHING_RAN = 125
 
 SANITIZER_EXIT = 86
 SANITIZER_REPORT = re.compile(r"==\d+==ERROR: \w+Sanitizer|\.[ch]:\d+:\d+: runtime error:")
+# No finding: the leak checker says this when the end of a test kills holdfast under its hands.
+KILLED_IN_LEAK_CHECK = re.compile(
+    r"==\d+==(Unable to get registers from thread|Running thread \d+ was not suspended).*"
+)
 
 root_only = pytest.mark.root_only
 user_only = pytest.mark.user_only
@@ -178,6 +182,7 @@ class Caller:
     def close(self):
         self.cleanup.close()
         reports = [path.read_text(errors="replace") for path in self.reports.iterdir()]
+        reports = [report for report in reports if KILLED_IN_LEAK_CHECK.sub("", report).strip()]
         machine.remove_tree(self.folder)
         if reports:
             pytest.fail("\n".join(reports), pytrace=False)
