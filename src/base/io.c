@@ -193,3 +193,11 @@ bool same_bytes(int left, off_t left_start, int right, off_t right_start, off_t 
     }
     return true;
 }
+
+bool same_file(int left, int right)
+{
+    struct stat a;
+    struct stat b;
+    return fstat(left, &a) == 0 && fstat(right, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}

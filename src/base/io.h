@@ -43,3 +43,6 @@ int lock_patiently(int fd, int operation);
 
 /* Compares two ranges. A `right` of -1 stands for zeros. What cannot be read is not the same. */
 bool same_bytes(int left, off_t left_start, int right, off_t right_start, off_t length);
+
+/* Do two descriptors stand for one file or folder? */
+bool same_file(int left, int right);

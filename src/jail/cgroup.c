@@ -36,14 +36,6 @@ static int open_home(const struct cgroup *cgroup, const struct host_mounts *moun
     return status < 0 ? status : open_exact(path, O_PATH | O_DIRECTORY);
 }
 
-static bool same_folder(int left, int right)
-{
-    struct stat a;
-    struct stat b;
-    return fstat(left, &a) == 0 && fstat(right, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
 /* Returns NULL if the caller may not make a cgroup there. */
 static const struct cgroup_folder *make_folder(struct cgroup *cgroup, int *home, bool is_v2)
 {
@@ -89,7 +81,7 @@ int cgroup_make_v1(struct cgroup *cgroup, const struct host_mounts *mounts, stru
             continue;
         /* Two controllers may share a hierarchy, as cpu and cpuacct usually do. */
         for (size_t made = 0; made < cgroup->count; made++)
-            if (same_folder(home, cgroup->folders[made].home))
+            if (same_file(home, cgroup->folders[made].home))
                 cgroup->of[i] = &cgroup->folders[made];
         if (cgroup->of[i] || !(cgroup->of[i] = make_folder(cgroup, &home, false)))
             continue;

@@ -2,23 +2,15 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "sandbox/brief_io.h"
 
 enum {
     CHUNK_BYTES = 65536,
     FOREGROUND_CHECK_MS = 100
 };
-
-static bool same_file(int left, int right)
-{
-    struct stat a;
-    struct stat b;
-    return fstat(left, &a) == 0 && fstat(right, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
 
 void relay_plan(struct relay *relay, enum output_mode mode)
 {
