@@ -19,6 +19,10 @@ static int line_length(const char *text)
 
 void help_print_option(FILE *out, const char *label, const char *text)
 {
+    if (strlen(label) > TEXT_COLUMN - 3) {
+        fprintf(out, "  %s\n", label);
+        label = "";
+    }
     for (; *text; label = "") {
         int length = line_length(text);
         fprintf(out, "  %-*s %.*s\n", TEXT_COLUMN - 3, label, length, text);

@@ -61,6 +61,14 @@ static int store(struct policy *policy, const struct field *field, const char *t
         return environment_pass(policy, text, error);
     case FIELD_VARIABLES:
         return environment_set(policy, text, error);
+    case FIELD_RULES:
+        return rules_add(slot, text, error);
+    case FIELD_RANGES:
+        return ranges_add(slot, text, error);
+    case FIELD_PUBLICATIONS:
+        return publications_add(slot, text, error);
+    case FIELD_SECRETS:
+        return secrets_add(slot, text, error);
     default:
         return refuse(error, NOT_AVAILABLE);
     }

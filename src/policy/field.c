@@ -92,12 +92,56 @@ const struct field fields[] = {
         .key = "network.mode",
         .flag = "network",
         .kind = FIELD_CHOICE,
-        .offset = AT(network),
+        .offset = AT(network.mode),
         .initial = NETWORK_NONE,
-        .choices = WORDS([NETWORK_NONE] = "none", [NETWORK_ALLOWLIST] = "allowlist"),
-        .planned_choices = WORDS("public"),
+        .choices = WORDS([NETWORK_NONE] = "none", [NETWORK_ALLOWLIST] = "allowlist",
+                         [NETWORK_PUBLIC] = "public"),
         .placeholder = "MODE",
-        .help = "none, or allowlist with no rules: both leave only a private loopback",
+        .help = "What the command may connect to: none, allowlist (what the rules and secrets "
+                "name), or public (any public address too)",
+        .default_help = "none, or allowlist once there is a rule or a secret",
+    },
+    {
+        .key = "network.allow",
+        .flag = "allow",
+        .kind = FIELD_RULES,
+        .offset = AT(network.allow),
+        .placeholder = "RULE",
+        .help = "Allow [METHODS ]HOST[:PORT][/PATH], such as example.com, localhost:5432 or "
+                "'GET *.example.com/docs/**'. Without a port: 80 and 443",
+    },
+    {
+        .key = "network.deny",
+        .flag = "deny",
+        .kind = FIELD_RULES,
+        .offset = AT(network.deny),
+        .placeholder = "RULE",
+        .help = "Refuse what this rule matches, whatever allows it. Without a port: every port",
+    },
+    {
+        .key = "network.private",
+        .flag = "allow-private",
+        .kind = FIELD_RANGES,
+        .offset = AT(network.private_ranges),
+        .placeholder = "RANGE",
+        .help = "Private addresses that an allowed name may resolve to, such as 10.0.0.0/8",
+    },
+    {
+        .key = "network.publish",
+        .flag = "publish",
+        .kind = FIELD_PUBLICATIONS,
+        .offset = AT(network.publish),
+        .placeholder = "[ADDRESS:]HOSTPORT:PORT",
+        .help = "Offer the sandbox's PORT on the host, at 127.0.0.1 unless ADDRESS is given",
+    },
+    {
+        .key = "secrets",
+        .flag = "secret",
+        .kind = FIELD_SECRETS,
+        .offset = AT(network.secrets),
+        .placeholder = "NAME@HOST[:PORT]",
+        .help = "Let the command use the variable NAME in HTTPS requests to HOST, while it sees "
+                "only a stand-in",
     },
     {
         .key = "environment.pass",
@@ -200,13 +244,7 @@ const struct field fields[] = {
             "What the audit record holds: standard, or full, which adds the command's arguments",
     },
     {.key = "image", .flag = "image", .kind = FIELD_PLANNED},
-    /* Not FIELD_PLANNED_RULES: an empty list here would forbid every program. */
     {.key = "commands.allow", .flag = "command", .kind = FIELD_PLANNED},
-    {.key = "network.allow", .flag = "allow", .kind = FIELD_PLANNED_RULES},
-    {.key = "network.deny", .flag = "deny", .kind = FIELD_PLANNED_RULES},
-    {.key = "network.private", .flag = "allow-private", .kind = FIELD_PLANNED_RULES},
-    {.key = "network.publish", .flag = "publish", .kind = FIELD_PLANNED_RULES},
-    {.key = "secrets", .flag = "secret", .kind = FIELD_PLANNED},
     {.key = "code", .flag = "check", .kind = FIELD_PLANNED},
     {.key = "packages", .flag = "package", .kind = FIELD_PLANNED},
     {.key = "databases", .flag = "database", .kind = FIELD_PLANNED},
@@ -251,7 +289,14 @@ const char *field_name(const struct field *field)
 
 bool field_is_planned(const struct field *field)
 {
-    return field->kind == FIELD_PLANNED || field->kind == FIELD_PLANNED_RULES;
+    return field->kind == FIELD_PLANNED;
+}
+
+bool field_is_list(const struct field *field)
+{
+    return field_holds_paths(field) || field->kind == FIELD_VARIABLE_NAMES ||
+           field->kind == FIELD_RULES || field->kind == FIELD_RANGES ||
+           field->kind == FIELD_PUBLICATIONS;
 }
 
 bool field_holds_paths(const struct field *field)

@@ -22,8 +22,11 @@ enum field_kind {
     FIELD_PATTERNS,       /* struct strings */
     FIELD_VARIABLE_NAMES, /* struct strings */
     FIELD_VARIABLES,      /* struct strings; a mapping in a file */
+    FIELD_RULES,          /* struct rules */
+    FIELD_RANGES,         /* struct ranges */
+    FIELD_PUBLICATIONS,   /* struct publications */
+    FIELD_SECRETS,        /* struct secrets; a mapping in a file */
     FIELD_PLANNED,        /* no slot: known, so that it is refused for what it is */
-    FIELD_PLANNED_RULES,  /* the same, but an empty list asks for nothing and so is accepted */
 };
 
 struct field {
@@ -58,6 +61,7 @@ bool field_is_in(const struct field *field, const char *section);
 const char *field_name(const struct field *field);
 
 bool field_is_planned(const struct field *field);
+bool field_is_list(const struct field *field);
 bool field_holds_paths(const struct field *field);
 
 /* The field's bit in `named`. */

@@ -6,6 +6,7 @@
 #include "policy/document.h"
 #include "policy/environment.h"
 #include "policy/nearest.h"
+#include "policy/secret.h"
 
 struct loader {
     struct policy *policy;
@@ -65,32 +66,98 @@ static int load_variable(struct loader *loader, const struct field *field, const
     return policy_assign(loader->policy, field, assignment.data, loader->origin, loader->error);
 }
 
+static int check_secret_keys(struct loader *loader, const struct node *secret)
+{
+    for (size_t i = 0; i < secret->count; i++) {
+        const char *key = secret->children[i].key;
+        if (strcmp(key, "hosts") == 0 || strcmp(key, "from") == 0)
+            continue;
+        loader->line = secret->children[i].line;
+        if (strcmp(key, "value") == 0)
+            return refuse(loader->error, NO_SECRET_VALUES "; say where it is with 'from', as "
+                                                          "env:NAME or file:PATH");
+        bool near_hosts = name_distance(key, "hosts") <= name_distance(key, "from");
+        return refuse(loader->error, "unknown key '%.64s'; the nearest valid key is '%s'", key,
+                      near_hosts ? "hosts" : "from");
+    }
+    return 0;
+}
+
+/* NULL if there is none. */
+static const struct node *find_member(const struct node *mapping, const char *key)
+{
+    for (size_t i = 0; i < mapping->count; i++)
+        if (strcmp(mapping->children[i].key, key) == 0)
+            return &mapping->children[i];
+    return NULL;
+}
+
+static int load_secret_hosts(struct loader *loader, struct secrets *secrets,
+                             const struct node *secret)
+{
+    const struct node *hosts = find_member(secret, "hosts");
+    int status = hosts ? expect(loader, hosts, NODE_LIST) : 0;
+    if (status == 0 && (!hosts || hosts->count == 0))
+        return refuse(loader->error, "a secret needs at least one host in 'hosts'");
+    for (size_t i = 0; status == 0 && i < hosts->count; i++) {
+        const struct node *host = &hosts->children[i];
+        status = expect(loader, host, NODE_SCALAR);
+        if (status == 0)
+            status = secrets_add_host(secrets, secret->key, host->text, loader->error);
+    }
+    return status < 0 ? error_prefix(loader->error, "hosts") : 0;
+}
+
+static int load_secret_source(struct loader *loader, struct secret *secret, const struct node *from)
+{
+    int status = from ? expect(loader, from, NODE_SCALAR) : 0;
+    if (status == 0 && from)
+        status = secret_set_source(secret, from->text, loader->origin, loader->error);
+    return status < 0 ? error_prefix(loader->error, "from") : 0;
+}
+
+static int load_secret(struct loader *loader, const struct field *field, const struct node *node)
+{
+    struct secrets *secrets = field_slot(field, loader->policy);
+    loader->line = node->line;
+    int status = secret_check_name(node->key, loader->error);
+    if (status < 0)
+        return status;
+    if (node->kind == NODE_SCALAR || node->kind == NODE_LIST)
+        status = refuse(loader->error, "expected {hosts: [HOST]}; " NO_SECRET_VALUES);
+    if (status == 0)
+        status = check_secret_keys(loader, node);
+    if (status == 0)
+        status = load_secret_hosts(loader, secrets, node);
+    if (status == 0)
+        status =
+            load_secret_source(loader, secrets_find(secrets, node->key), find_member(node, "from"));
+    return status < 0 ? error_prefix(loader->error, "%s", node->key) : 0;
+}
+
+typedef int load_function(struct loader *loader, const struct field *field,
+                          const struct node *node);
+
 static int load_entries(struct loader *loader, const struct field *field, const struct node *node,
-                        enum node_kind kind)
+                        enum node_kind kind, load_function *load_entry)
 {
     int status = expect(loader, node, kind);
     for (size_t i = 0; status == 0 && i < node->count; i++)
-        status = kind == NODE_LIST ? load_scalar(loader, field, &node->children[i])
-                                   : load_variable(loader, field, &node->children[i]);
+        status = load_entry(loader, field, &node->children[i]);
     loader->policy->named |= field_bit(field);
     return status;
 }
 
-static bool is_empty_list(const struct node *node)
-{
-    return node->kind == NODE_NULL || (node->kind == NODE_LIST && node->count == 0);
-}
-
 static int load_field(struct loader *loader, const struct field *field, const struct node *node)
 {
-    if (field->kind == FIELD_PLANNED_RULES && is_empty_list(node))
-        return 0;
     if (field_is_planned(field))
         return refuse(loader->error, NOT_AVAILABLE);
     if (field->kind == FIELD_VARIABLES)
-        return load_entries(loader, field, node, NODE_MAPPING);
-    if (field->kind == FIELD_VARIABLE_NAMES || field_holds_paths(field))
-        return load_entries(loader, field, node, NODE_LIST);
+        return load_entries(loader, field, node, NODE_MAPPING, load_variable);
+    if (field->kind == FIELD_SECRETS)
+        return load_entries(loader, field, node, NODE_MAPPING, load_secret);
+    if (field_is_list(field))
+        return load_entries(loader, field, node, NODE_LIST, load_scalar);
     return load_scalar(loader, field, node);
 }
 

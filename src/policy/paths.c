@@ -46,7 +46,7 @@ static int clean(char *out, const char *base, const char *text, struct error *er
     return 0;
 }
 
-static int resolve(char *out, const char *text, const struct origin *origin, struct error *error)
+int origin_resolve(char *out, const char *text, const struct origin *origin, struct error *error)
 {
     struct anchored path;
     int status = anchor(&path, text, origin, error);
@@ -105,7 +105,7 @@ static int add_in_place(struct grants *grants, const char *text, bool writable,
                         const struct origin *origin, struct error *error)
 {
     char host[PATH_MAX];
-    int status = resolve(host, text, origin, error);
+    int status = origin_resolve(host, text, origin, error);
     if (status < 0)
         return status;
     struct grant grant = {.host = host, .own_folder = text[0] == '/' && is_in_own_folder(host)};
@@ -119,7 +119,7 @@ static int add_moved(struct grants *grants, const char *host_text, const char *i
                      const struct origin *origin, struct error *error)
 {
     char host[PATH_MAX], inside[PATH_MAX];
-    int status = resolve(host, host_text, origin, error);
+    int status = origin_resolve(host, host_text, origin, error);
     if (status == 0)
         status = clean(inside, "/", inside_text, error);
     if (status < 0)

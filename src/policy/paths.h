@@ -11,6 +11,9 @@ struct origin {
     char home[PATH_MAX];
 };
 
+/* Makes a path as typed clean and absolute. `out` has PATH_MAX bytes. */
+int origin_resolve(char *out, const char *text, const struct origin *origin, struct error *error);
+
 /* Adds PATH or PATH:INSIDE, unless the same grant is there already. */
 int grants_add(struct grants *grants, const char *text, bool writable, const struct origin *origin,
                struct error *error);

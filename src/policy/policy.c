@@ -2,6 +2,7 @@
 
 #include "policy/field.h"
 #include "policy/paths.h"
+#include "policy/secret.h"
 
 void policy_init(struct policy *policy)
 {
@@ -16,13 +17,14 @@ void policy_init(struct policy *policy)
 
 int policy_finish(struct policy *policy, bool interactive, struct error *error)
 {
-    (void)error; /* No two of today's fields can contradict each other. */
     struct resources *resources = &policy->resources;
     if (!policy_names(policy, "resources.storage_mb") && resources->memory_bytes != UNLIMITED)
         resources->storage_bytes = resources->memory_bytes / 2;
     if (interactive && !policy_names(policy, "resources.timeout_seconds"))
         resources->timeout_ms = UNLIMITED;
-    return 0;
+    int status =
+        network_policy_finish(&policy->network, policy_names(policy, "network.mode"), error);
+    return status < 0 ? status : secrets_check_environment(policy, error);
 }
 
 bool policy_names(const struct policy *policy, const char *key)
@@ -36,6 +38,7 @@ void policy_free(struct policy *policy)
     grants_free(&policy->read);
     grants_free(&policy->write);
     strings_free(&policy->hide);
+    network_policy_free(&policy->network);
     strings_free(&policy->pass);
     strings_free(&policy->set);
 }

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/list.h"
+#include "policy/network.h"
 
 /* The value of a limit that was set to `none`. */
 #define UNLIMITED UINT64_MAX
@@ -31,11 +32,6 @@ enum workdir_mode {
 enum copy_mode {
     COPY_AUTO,
     COPY_ALWAYS,
-};
-
-enum network_mode {
-    NETWORK_NONE,
-    NETWORK_ALLOWLIST,
 };
 
 enum audit_level {
@@ -71,7 +67,7 @@ struct policy {
     struct grants read;
     struct grants write;
     struct strings hide; /* clean, absolute globs; a backslash makes the next character plain */
-    enum network_mode network;
+    struct network_policy network;
     struct strings pass; /* NAME */
     struct strings set;  /* NAME=VALUE, each name once */
     struct resources resources;

@@ -2,6 +2,7 @@
 #include "policy/schema.h"
 
 #include "policy/environment.h"
+#include "policy/secret.h"
 #include "policy/show.h"
 #include "policy/write.h"
 
@@ -14,12 +15,22 @@ static json_t *with(json_t *object, const char *key, json_t *value)
     return NULL;
 }
 
+/* Makes `schema` that of an object with these keys and no others. */
+static json_t *with_only(json_t *schema, json_t *properties)
+{
+    schema = with(schema, "type", json_string("object"));
+    schema = with(schema, "additionalProperties", json_false());
+    return with(schema, "properties", properties);
+}
+
 static json_t *describe_choice(const struct field *field)
 {
     json_auto_t *choices = json_array();
     for (const char *const *choice = field->choices; *choice; choice++)
         if (json_array_append_new(choices, json_string(*choice)) < 0)
             return NULL;
+    if (field->default_help)
+        return json_pack("{sO}", "enum", choices);
     return json_pack("{sO ss}", "enum", choices, "default", field->choices[field->initial]);
 }
 
@@ -47,7 +58,7 @@ static json_t *describe_quantity(const struct field *field)
     return with(schema, "default", show_quantity(quantity, field->initial));
 }
 
-static json_t *describe_path(void)
+static json_t *describe_text(void)
 {
     return json_pack("{ss si}", "type", "string", "minLength", 1);
 }
@@ -72,6 +83,22 @@ static json_t *describe_variables(void)
     return with(schema, "propertyNames", describe_variable_name());
 }
 
+static json_t *describe_secret(void)
+{
+    json_t *hosts = with(describe_list(describe_text()), "minItems", json_integer(1));
+    json_t *properties = json_pack("{s{ss ss}}", "from", "type", "string", "pattern",
+                                   "^(env:" SECRET_NAME_PATTERN "$|file:.)");
+    return with_only(json_pack("{s[s]}", "required", "hosts"), with(properties, "hosts", hosts));
+}
+
+static json_t *describe_secrets(void)
+{
+    json_t *schema = json_pack("{ss si s{ss si}}", "type", "object", "maxProperties", SECRETS_MAX,
+                               "propertyNames", "pattern", "^" SECRET_NAME_PATTERN "$", "maxLength",
+                               VARIABLE_NAME_MAX_BYTES);
+    return with(schema, "additionalProperties", describe_secret());
+}
+
 static json_t *describe_value(const struct field *field)
 {
     switch (field->kind) {
@@ -85,11 +112,16 @@ static json_t *describe_value(const struct field *field)
     case FIELD_READ_GRANTS:
     case FIELD_WRITE_GRANTS:
     case FIELD_PATTERNS:
-        return describe_list(describe_path());
+    case FIELD_RULES:
+    case FIELD_RANGES:
+    case FIELD_PUBLICATIONS:
+        return describe_list(describe_text());
     case FIELD_VARIABLE_NAMES:
         return with(describe_list(describe_variable_name()), "uniqueItems", json_true());
     case FIELD_VARIABLES:
         return describe_variables();
+    case FIELD_SECRETS:
+        return describe_secrets();
     default:
         return NULL;
     }
@@ -105,14 +137,6 @@ static json_t *describe_fields(const char *section)
         properties = with(properties, field_name(field), schema);
     }
     return properties;
-}
-
-/* Makes `schema` that of an object with these keys and no others. */
-static json_t *with_only(json_t *schema, json_t *properties)
-{
-    schema = with(schema, "type", json_string("object"));
-    schema = with(schema, "additionalProperties", json_false());
-    return with(schema, "properties", properties);
 }
 
 int policy_schema(struct buffer *out, struct error *error)

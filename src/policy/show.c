@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "policy/paths.h"
+#include "policy/secret.h"
 #include "policy/write.h"
 
 /* Values pass upwards as new references. NULL is a failure, and leaves a message. */
@@ -88,6 +90,54 @@ static json_t *show_grants(const struct grants *grants, struct error *error)
     return json_incref(list);
 }
 
+static json_t *show_rules(const struct rules *rules)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < rules->count; i++)
+        list = json_appended(list, json_string(rules->items[i].text));
+    return list;
+}
+
+static json_t *show_ranges(const struct ranges *ranges)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < ranges->count; i++)
+        list = json_appended(list, json_string(range_text(&ranges->items[i]).text));
+    return list;
+}
+
+static json_t *show_publications(const struct publications *publications)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < publications->count; i++) {
+        auto_buffer struct buffer text = {0};
+        publication_spell(&text, &publications->items[i]);
+        list = json_appended(list, text.failed ? NULL : json_string(text.data));
+    }
+    return list;
+}
+
+static int append_secret(json_t *mapping, const struct secret *secret, struct error *error)
+{
+    auto_buffer struct buffer source = {0};
+    secret_spell_source(&source, secret);
+    int status = source.failed ? out_of_memory(error) : check_utf8(source.data, error);
+    if (status < 0)
+        return status;
+    json_auto_t *hosts = show_rules(&secret->hosts);
+    json_t *value = json_pack("{sO ss}", "hosts", hosts, "from", source.data);
+    return json_object_set_new(mapping, secret->name, value) < 0 ? out_of_memory(error) : 0;
+}
+
+static json_t *show_secrets(const struct secrets *secrets, struct error *error)
+{
+    json_auto_t *mapping = checked(json_object(), error);
+    for (size_t i = 0; mapping && i < secrets->count; i++)
+        if (append_secret(mapping, &secrets->items[i], error) < 0)
+            return NULL;
+    return json_incref(mapping);
+}
+
 static json_t *show_field(const struct field *field, const struct policy *policy,
                           struct error *error)
 {
@@ -109,6 +159,14 @@ static json_t *show_field(const struct field *field, const struct policy *policy
         return show_strings(value, error);
     case FIELD_VARIABLES:
         return show_variables(value, error);
+    case FIELD_RULES:
+        return checked(show_rules(value), error);
+    case FIELD_RANGES:
+        return checked(show_ranges(value), error);
+    case FIELD_PUBLICATIONS:
+        return checked(show_publications(value), error);
+    case FIELD_SECRETS:
+        return show_secrets(value, error);
     default:
         refuse(error, "it has no value to show");
         return NULL;

@@ -48,7 +48,7 @@ TEST(an_empty_mapping_gives_the_defaults)
     assert_memory_equal(&policy.resources, &expected, sizeof expected);
     assert_int_equal(policy.workdir, WORKDIR_REVIEW);
     assert_int_equal(policy.copy, COPY_AUTO);
-    assert_int_equal(policy.network, NETWORK_NONE);
+    assert_int_equal(policy.network.mode, NETWORK_NONE);
     assert_int_equal(policy.named, 0);
 }
 
@@ -132,18 +132,9 @@ TEST(bad_values_give_file_line_and_key)
 TEST(planned_features_are_refused)
 {
     static const char *const policies[] = {
-        "image: debian",
-        "commands: {allow: []}",
-        "commands: {allow: }",
-        "network: {allow: [example.com]}",
-        "network: {deny: example.com}",
-        "network: {mode: public}",
-        "secrets: {}",
-        "code: {check: warn}",
-        "packages: {allow: []}",
-        "databases: {}",
-        "isolation: vm",
-        "profile: high",
+        "image: debian",       "commands: {allow: []}", "commands: {allow: }",
+        "code: {check: warn}", "packages: {allow: []}", "databases: {}",
+        "isolation: vm",       "profile: high",
     };
     for (size_t i = 0; i < COUNT_OF(policies); i++)
         assert_refused(policies[i], NOT_AVAILABLE);
@@ -155,7 +146,7 @@ TEST(what_asks_for_nothing_loads)
         load("network: {mode: allowlist, allow: [], deny: [], private: [], publish: []}\n"
              "filesystem:\n  read:\n  # - data\nresources:\n",
              false);
-    assert_int_equal(policy.network, NETWORK_ALLOWLIST);
+    assert_int_equal(policy.network.mode, NETWORK_ALLOWLIST);
     assert_int_equal(policy.read.count, 0);
 }
 

@@ -76,7 +76,7 @@ TEST(bad_options_are_named)
     assert_refused("--policy a --policy b", "twice");
     assert_refused("--policy absent", "cannot read the policy absent");
     assert_refused("--policy /dev/zero", "at most 256 KiB");
-    assert_refused("--allow example.com", "--allow: not available in this version");
+    assert_refused("--image debian", "--image: not available in this version");
     assert_refused("--trace", "--trace: not available in this version");
 }
 
@@ -132,7 +132,8 @@ TEST(help_fits_and_lists_only_what_works)
     options_print_help(out);
     fclose(out);
     assert_contains(text, "--max-output SIZE");
-    assert_null(strstr(text, "--allow"));
+    assert_contains(text, "  --secret NAME@HOST[:PORT]\n");
+    assert_null(strstr(text, "--image"));
     for (char *rest = text; rest;)
         assert_in_range(strlen(strsep(&rest, "\n")), 0, 100);
 }

@@ -65,6 +65,27 @@ static void append_random_amount(struct buffer *out, const struct quantity *quan
         buffer_printf(out, "%" PRIu64 "%s", amount, steps[quantity->dimension]);
 }
 
+/* Never the mode none, a variable's name or a port twice: policy_finish would refuse those. */
+static void append_random_network(struct buffer *out, const struct field *field, uint64_t *seed)
+{
+    static const char *const hosts[] = {"A.test", "*.b.test:8", "[2001:DB8::1]", "http://c.test"};
+    static const char *const ranges[] = {"10.0.0.0/8", "FD00::/8", "::ffff:10.1.0.0/112", "::1"};
+    static const char *const addresses[] = {"", "0.0.0.0:", "[::]:", "192.0.2.1:"};
+    uint64_t pick = random_below(seed, 4);
+    if (field->kind == FIELD_CHOICE)
+        buffer_append_text(out, pick % 2 ? "public" : "allowlist");
+    if (field->kind == FIELD_RANGES)
+        buffer_append_text(out, ranges[pick]);
+    if (field->kind == FIELD_PUBLICATIONS)
+        buffer_printf(out, "%s8080:80", addresses[pick]);
+    if (field->kind == FIELD_SECRETS)
+        buffer_printf(out, "%s@%s", random_below(seed, 2) ? "NO" : "TOKEN", hosts[pick]);
+    if (field->kind == FIELD_RULES) {
+        buffer_printf(out, "%s%s/", random_below(seed, 2) ? "put,get " : "", hosts[pick]);
+        append_random_text(out, seed);
+    }
+}
+
 /* A value that is refused is simply left out. */
 static void assign_at_random(struct policy *policy, const struct field *field, uint64_t *seed)
 {
@@ -72,6 +93,8 @@ static void assign_at_random(struct policy *policy, const struct field *field, u
     struct error error;
     if (field->kind == FIELD_QUANTITY)
         append_random_amount(&text, &field->quantity, seed);
+    else if (field_is_in(field, "network") || field->kind == FIELD_SECRETS)
+        append_random_network(&text, field, seed);
     else if (field->kind == FIELD_CHOICE)
         buffer_append_text(&text, field->choices[random_below(seed, 2)]);
     else
@@ -97,6 +120,35 @@ static void assert_same_grants(const struct grants *a, const struct grants *b)
     }
 }
 
+static void assert_same_rules(const struct rules *a, const struct rules *b)
+{
+    assert_int_equal(a->count, b->count);
+    for (size_t i = 0; i < a->count; i++) {
+        const struct rule *left = &a->items[i], *right = &b->items[i];
+        assert_string_equal(left->text, right->text);
+        assert_string_equal(buffer_text(&left->path.loose), buffer_text(&right->path.loose));
+    }
+}
+
+static void assert_same_network(const struct network_policy *a, const struct network_policy *b)
+{
+    assert_int_equal(a->mode, b->mode);
+    assert_same_rules(&a->allow, &b->allow);
+    assert_same_rules(&a->deny, &b->deny);
+    assert_int_equal(a->private_ranges.count, b->private_ranges.count);
+    assert_memory_equal(a->private_ranges.items, b->private_ranges.items,
+                        a->private_ranges.count * sizeof(struct range));
+    assert_int_equal(a->publish.count, b->publish.count);
+    assert_memory_equal(a->publish.items, b->publish.items,
+                        a->publish.count * sizeof(struct publication));
+    assert_int_equal(a->secrets.count, b->secrets.count);
+    for (size_t i = 0; i < a->secrets.count; i++) {
+        assert_string_equal(a->secrets.items[i].name, b->secrets.items[i].name);
+        assert_string_equal(a->secrets.items[i].variable, b->secrets.items[i].variable);
+        assert_same_rules(&a->secrets.items[i].hosts, &b->secrets.items[i].hosts);
+    }
+}
+
 static void assert_loads_as(const struct buffer *text, const struct policy *expected)
 {
     auto_policy struct policy policy;
@@ -107,7 +159,7 @@ static void assert_loads_as(const struct buffer *text, const struct policy *expe
     assert_int_equal(policy_finish(&policy, true, &error), 0);
     assert_int_equal(policy.workdir, expected->workdir);
     assert_int_equal(policy.copy, expected->copy);
-    assert_int_equal(policy.network, expected->network);
+    assert_same_network(&policy.network, &expected->network);
     assert_memory_equal(&policy.resources, &expected->resources, sizeof policy.resources);
     assert_same_grants(&policy.read, &expected->read);
     assert_same_grants(&policy.write, &expected->write);

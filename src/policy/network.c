@@ -1,0 +1,65 @@
+#include "policy/network.h"
+
+#include "policy/rule.h"
+#include "policy/secret.h"
+
+/* No range has guarded addresses at both ends and others between. */
+static bool is_all_guarded(const struct range *range)
+{
+    struct address last = range_last(range);
+    return address_classify(&range->first) == ADDRESS_GUARDED &&
+           address_classify(&last) == ADDRESS_GUARDED;
+}
+
+int ranges_add(struct ranges *ranges, const char *text, struct error *error)
+{
+    struct range range;
+    int status = range_parse(&range, text, error);
+    if (status < 0)
+        return status;
+    if (is_all_guarded(&range))
+        return refuse(error,
+                      "'%s' is link-local or a cloud's metadata service, which no range opens; "
+                      "use --allow with the exact address",
+                      text);
+    for (size_t i = 0; i < ranges->count; i++)
+        if (ranges->items[i].bits == range.bits &&
+            address_same(&ranges->items[i].first, &range.first))
+            return 0;
+    if (ranges->count == POLICY_MAX_ENTRIES)
+        return refuse(error, "more than %d ranges", POLICY_MAX_ENTRIES);
+    struct range *items = array_grow(ranges->items, ranges->count, sizeof *items);
+    if (!items)
+        return out_of_memory(error);
+    items[ranges->count++] = range;
+    ranges->items = items;
+    return 0;
+}
+
+void range_spell(struct buffer *out, const struct range *range)
+{
+    buffer_append_text(out, range_text(range).text);
+}
+
+int network_policy_finish(struct network_policy *network, bool mode_is_named, struct error *error)
+{
+    bool allows = network->allow.count > 0 || network->secrets.count > 0;
+    if (!mode_is_named && (allows || network->deny.count > 0))
+        network->mode = NETWORK_ALLOWLIST;
+    if (network->mode == NETWORK_NONE && allows)
+        return refuse(error,
+                      "network.mode is none, so %s can have no effect; use --network "
+                      "allowlist",
+                      network->allow.count > 0 ? "an allow rule" : "a secret");
+    return publications_check(network, error);
+}
+
+void network_policy_free(struct network_policy *network)
+{
+    rules_free(&network->allow);
+    rules_free(&network->deny);
+    free(network->private_ranges.items);
+    free(network->publish.items);
+    secrets_free(&network->secrets);
+    *network = (struct network_policy){0};
+}

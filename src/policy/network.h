@@ -1,0 +1,95 @@
+/* A policy's network and secrets: what they hold, and how each entry is spelt. */
+#pragma once
+
+#include "policy/endpoint.h"
+#include "policy/url_path.h"
+
+enum {
+    RULE_BYTES_MAX = 1024,
+    SECRETS_MAX = 32,
+};
+
+enum network_mode {
+    NETWORK_NONE,
+    NETWORK_ALLOWLIST,
+    NETWORK_PUBLIC,
+};
+
+/* [METHODS ]HOST[:PORT][/PATH] */
+struct rule {
+    char *text; /* the one spelling that reads back as this rule */
+    struct endpoint endpoint;
+    bool is_wildcard;     /* *.HOST */
+    char *methods;        /* "GET,HEAD", or NULL for any */
+    struct url_path path; /* empty for any */
+};
+
+struct rules {
+    struct rule *items;
+    size_t count;
+};
+
+struct ranges {
+    struct range *items;
+    size_t count;
+};
+
+/* [ADDRESS:]HOSTPORT:PORT */
+struct publication {
+    struct address address;
+    uint16_t host_port;
+    uint16_t port;
+};
+
+struct publications {
+    struct publication *items;
+    size_t count;
+};
+
+/* Where a secret is, and who may have it. A policy never holds the value. */
+struct secret {
+    char *name;
+    struct rules hosts; /* without methods or paths */
+    char *variable;     /* exactly one of these two is set */
+    char *file;         /* clean and absolute */
+};
+
+struct secrets {
+    struct secret *items;
+    size_t count;
+};
+
+struct network_policy {
+    enum network_mode mode;
+    struct rules allow;
+    struct rules deny;
+    struct ranges private_ranges;
+    struct publications publish;
+    struct secrets secrets;
+};
+
+/* Each of these adds one entry, unless the same one is there already. */
+int rules_add(struct rules *rules, const char *text, struct error *error);
+int ranges_add(struct ranges *ranges, const char *text, struct error *error);
+int publications_add(struct publications *publications, const char *text, struct error *error);
+/* NAME@HOST[:PORT]. A new secret comes from the variable of its name; a known one gains the host.
+ */
+int secrets_add(struct secrets *secrets, const char *text, struct error *error);
+
+/* These append the text that reads back as this entry. */
+void range_spell(struct buffer *out, const struct range *range);
+void publication_spell(struct buffer *out, const struct publication *publication);
+
+/* Refuses a port that is wanted twice, on the host or in the sandbox. */
+int publications_check(const struct network_policy *network, struct error *error);
+
+/* Does it look at requests, and not only at where a connection goes? */
+static inline bool rule_judges_requests(const struct rule *rule)
+{
+    return rule->methods || rule->path.sent.length > 0;
+}
+
+/* Settles the mode, and checks the parts against each other. */
+int network_policy_finish(struct network_policy *network, bool mode_is_named, struct error *error);
+
+void network_policy_free(struct network_policy *network);
