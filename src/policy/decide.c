@@ -61,18 +61,22 @@ static const struct rule *find_deny(const struct network_policy *network, const 
     return NULL;
 }
 
+static const struct rule *find_opener(const struct rules *rules, const struct endpoint *to,
+                                      bool about_requests)
+{
+    for (size_t i = 0; i < rules->count; i++) {
+        const struct rule *rule = &rules->items[i];
+        if (rule_judges_requests(rule) == about_requests && rule_opens(rule, to))
+            return rule;
+    }
+    return NULL;
+}
+
 /* Rules add up, so one that takes any request goes before one that does not. */
 static const struct rule *find_widest(const struct rules *rules, const struct endpoint *to)
 {
-    const struct rule *found = NULL;
-    for (size_t i = 0; i < rules->count; i++) {
-        const struct rule *rule = &rules->items[i];
-        if (rule_opens(rule, to) && !rule_judges_requests(rule))
-            return rule;
-        if (rule_opens(rule, to) && !found)
-            found = rule;
-    }
-    return found;
+    const struct rule *whole = find_opener(rules, to, false);
+    return whole ? whole : find_opener(rules, to, true);
 }
 
 static bool any_names(const struct rules *rules, const struct host *host)

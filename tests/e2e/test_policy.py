@@ -12,6 +12,14 @@ pytestmark = user_only
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*-policy.*"))
 JSON = '{\n  "environment": {"set": {"WORD": "é"}},\n  "network": {"mode": "allowlist"}\n}\n'
+NETWORK_FLAGS = [
+    "--allow=head,get *.Example.test/docs/**",
+    "--allow=https://example.test/?page=1",
+    "--deny=[2001:DB8::1]:22",
+    "--allow-private=10.0.0.0/8",
+    "--publish=8080:80",
+    "--secret=TOKEN@api.example.test",
+]
 YAML = "# A remark\nenvironment:\n  set:\n    WORD: é\n"
 
 
@@ -97,6 +105,7 @@ def test_what_show_prints_is_the_same_policy(caller, form):
         "--env=B",
         "--cpus=0.5",
         "--timeout=90ms",
+        *NETWORK_FLAGS,
     ]
     caller.write("~/shown", caller.holdfast("policy", "show", *form, *flags).out)
     assert shown(caller, "--policy", "../shown") == shown(caller, *flags)
@@ -106,11 +115,49 @@ def test_show_does_not_print_the_value_of_a_passed_variable(caller):
     assert CANARY not in caller.holdfast("policy", "show", "--env=A", env={"A": CANARY}).out
 
 
+def test_show_spells_out_the_network_and_no_secret(caller):
+    outcome = caller.holdfast("policy", "show", "--json", *NETWORK_FLAGS, env={"TOKEN": CANARY})
+    policy = json.loads(outcome.out)
+    assert policy["network"] == {
+        "mode": "allowlist",
+        "allow": ["GET,HEAD *.example.test/docs/**", "example.test:443"],
+        "deny": ["[2001:db8::1]:22"],
+        "private": ["10.0.0.0/8"],
+        "publish": ["127.0.0.1:8080:80"],
+    }
+    assert policy["secrets"] == {"TOKEN": {"hosts": ["api.example.test"], "from": "env:TOKEN"}}
+    assert CANARY not in outcome.out
+
+
+def test_a_secrets_file_starts_at_the_policy_and_a_flag_adds_a_host(caller):
+    policy = caller.write("~/config/policy", "secrets: {A: {hosts: [a.test], from: 'file:key'}}")
+    assert shown(caller, "--policy", policy, "--secret=A@b.test")["secrets"] == {
+        "A": {"hosts": ["a.test", "b.test"], "from": f"file:{policy.parent}/key"}
+    }
+
+
+@pytest.mark.parametrize(
+    "secret", ["A: X", "A=X: {}", "A: {value: X}", "A: {hosts: [a.test], from: X}"]
+)
+def test_a_value_in_a_file_is_refused_and_not_repeated(caller, secret):
+    caller.write("policy", f"secrets:\n  {secret.replace('X', CANARY)}")
+    message = caller.refusal("--policy", "policy")
+    assert "policy:2" in message and CANARY not in message
+
+
+@pytest.mark.parametrize("flag", ["--secret=A=X", "--secret=X", "--allow=https://ada:X@a.test"])
+def test_a_value_in_a_flag_is_refused_and_not_repeated(caller, flag):
+    assert CANARY not in caller.refusal(flag.replace("X", CANARY))
+
+
 def test_the_schema_takes_what_show_prints_and_no_unknown_key(caller):
     schema = json.loads(caller.holdfast("policy", "schema").out)
     jsonschema.Draft202012Validator.check_schema(schema)
     validator = jsonschema.Draft202012Validator(schema)
-    validator.validate(shown(caller, "--read=/usr", "--env=A=1"))
+    validator.validate(shown(caller, "--read=/usr", "--env=A=1", *NETWORK_FLAGS))
+    assert not validator.is_valid({"secrets": {"A": {"hosts": []}}})
+    assert not validator.is_valid({"secrets": {"A": {"hosts": ["a.test"], "value": "x"}}})
+    assert not validator.is_valid({"secrets": {"A": {"hosts": ["a.test"], "from": "x"}}})
     assert not validator.is_valid({"resources": {"memory": 1}})
     assert not validator.is_valid({"filesystem": {"workdir": "sideways"}})
 
@@ -130,6 +177,8 @@ BAD_FILES = {
     "wrong-type": ("filesystem: {read: {a: b}}", ["filesystem.read"]),
     "wrong-word": ("filesystem: {workdir: sideways}", ["sideways", "review"]),
     "missing-path": ("filesystem: {write: [/no/such/place]}", ["/no/such/place"]),
+    "bad-rule": ("network:\n  allow:\n  - a.test b.test", ["bad:3", "network.allow", "method"]),
+    "rule-without-network": ("network: {mode: none, allow: [a.test]}", ["--network allowlist"]),
     "later-version": ("version: 2", ["version"]),
     "cut-short": ('{"resources": {', ["bad"]),
     "empty": ("", ["empty"]),
@@ -172,6 +221,12 @@ def test_a_file_that_cannot_be_read_runs_nothing(caller, name):
         ("--quiet=yes", "no value"),
         ("--env =x", "name"),
         ("--policy a --policy b", "twice"),
+        ("--allow *", "--network public"),
+        ("--allow 10.0.0.0/8", "--allow-private"),
+        ("--allow-private 10.0.0.1/8", "10.0.0.0/8"),
+        ("--publish 80", "HOSTPORT:PORT"),
+        ("--secret A", "NAME@HOST"),
+        ("--secret A@a.test --env A", "stand-in"),
     ],
 )
 def test_a_bad_flag_runs_nothing(caller, flags, cause):

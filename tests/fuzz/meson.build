@@ -11,7 +11,9 @@ fuzz_targets = [
     'policy_document',
     'policy_flags',
     'procstat',
+    'rule',
     'text',
+    'url_path',
 ]
 
 fuzz_programs = []

@@ -1,8 +1,11 @@
 # Each name is a test_NAME.c in this folder.
 unit_tests = [
+    'address',
     'capture',
     'cgroup_home',
     'channel',
+    'decide',
+    'endpoint',
     'filter',
     'gitconfig',
     'lease',
@@ -18,8 +21,10 @@ unit_tests = [
     'policy_show',
     'procstat',
     'quantity',
+    'rule',
     'text',
     'tree',
+    'url_path',
 ]
 
 # src/cli is no library, so a test names the files that it needs from there.

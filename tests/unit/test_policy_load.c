@@ -129,6 +129,79 @@ TEST(bad_values_give_file_line_and_key)
     assert_refused("# nothing\n", "the policy is empty");
 }
 
+static enum network_mode mode_of(const char *text)
+{
+    auto_policy struct policy policy = load(text, false);
+    return policy.network.mode;
+}
+
+TEST(the_network_mode_follows_the_rules_unless_named)
+{
+    assert_int_equal(mode_of("network: {allow: [a.test]}"), NETWORK_ALLOWLIST);
+    assert_int_equal(mode_of("network: {deny: [a.test]}"), NETWORK_ALLOWLIST);
+    assert_int_equal(mode_of("secrets: {A: {hosts: [a.test]}}"), NETWORK_ALLOWLIST);
+    assert_int_equal(mode_of("network: {mode: public, deny: [a.test]}"), NETWORK_PUBLIC);
+    assert_int_equal(mode_of("network: {mode: none, deny: [a.test]}"), NETWORK_NONE);
+    assert_int_equal(mode_of("network: {allow: [], private: [10.0.0.0/8], publish: ['1:2']}"),
+                     NETWORK_NONE);
+}
+
+TEST(secrets_say_where_their_value_is)
+{
+    auto_policy struct policy policy = load("secrets:\n"
+                                            "  A: {hosts: [a.test]}\n"
+                                            "  B: {from: 'env:C', hosts: [a.test]}\n"
+                                            "  D: {hosts: [a.test], from: 'file:../key'}\n"
+                                            "  E: {hosts: [a.test], from: 'file:~/key'}\n",
+                                            false);
+    apply(&policy, "secret", "D@b.test");
+    const struct secret *secrets = policy.network.secrets.items;
+    assert_string_equal(secrets[0].variable, "A");
+    assert_string_equal(secrets[1].variable, "C");
+    assert_null(secrets[2].variable);
+    assert_string_equal(secrets[2].file, "/key");
+    assert_int_equal(secrets[2].hosts.count, 2);
+    assert_string_equal(secrets[3].file, "/home/ada/key");
+}
+
+TEST(bad_secrets_are_refused)
+{
+    assert_refused("secrets:\n  A:\n    host: [a.test]",
+                   "p:3: secrets: A: unknown key 'host'; the nearest valid key is 'hosts'");
+    assert_refused("secrets: {A: {form: x}}", "the nearest valid key is 'from'");
+    assert_refused("secrets: {A: }", "at least one host");
+    assert_refused("secrets: {A: {hosts: []}}", "at least one host");
+    assert_refused("secrets: {A: {hosts: a.test}}", "A: hosts: expected a list");
+    assert_refused("secrets: {A: {hosts: [[]]}}", "expected a single value");
+    assert_refused("secrets: {A: {hosts: [a.test], from: 'env:'}}", "env:NAME or file:PATH");
+    assert_refused("secrets: {A: {hosts: [a.test], from: 'file:'}}", "the path is empty");
+    assert_refused("secrets: {1A: {hosts: [a.test]}}", "that of a variable");
+    assert_refused("secrets: [A]", "expected a mapping");
+}
+
+TEST(keys_that_contradict_each_other_are_refused)
+{
+    static const char *const cases[][2] = {
+        {"network: {mode: none, allow: [a.test]}", "--network allowlist"},
+        {"{network: {mode: none}, secrets: {A: {hosts: [a.test]}}}", "--network allowlist"},
+        {"{environment: {pass: [A]}, secrets: {A: {hosts: [a.test]}}}", "A is a secret"},
+        {"{environment: {set: {A: b}}, secrets: {A: {hosts: [a.test]}}}", "A is a secret"},
+        {"{environment: {pass: [B]}, secrets: {A: {hosts: [a], from: 'env:B'}}}", "B holds"},
+        {"network: {publish: ['1:2', '127.0.0.1:1:3']}", "127.0.0.1:1 is published for both"},
+        {"network: {publish: ['1:2'], allow: ['[::1]:2']}", "port 2 in the sandbox"},
+        {"{network: {publish: ['1:80']}, secrets: {A: {hosts: [localhost]}}}", "port 80"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        auto_policy struct policy policy;
+        struct error error;
+        policy_init(&policy);
+        const char *text = cases[i][0];
+        assert_int_equal(policy_load(&policy, "p", text, strlen(text), &origin, &error), 0);
+        assert_int_equal(policy_finish(&policy, false, &error), -EINVAL);
+        assert_contains(error.message, cases[i][1]);
+    }
+}
+
 TEST(planned_features_are_refused)
 {
     static const char *const policies[] = {
@@ -170,6 +243,10 @@ int main(void)
         cmocka_unit_test(bad_variables_are_refused),
         cmocka_unit_test(unknown_keys_name_the_nearest),
         cmocka_unit_test(bad_values_give_file_line_and_key),
+        cmocka_unit_test(the_network_mode_follows_the_rules_unless_named),
+        cmocka_unit_test(secrets_say_where_their_value_is),
+        cmocka_unit_test(bad_secrets_are_refused),
+        cmocka_unit_test(keys_that_contradict_each_other_are_refused),
         cmocka_unit_test(planned_features_are_refused),
         cmocka_unit_test(what_asks_for_nothing_loads),
         cmocka_unit_test(every_working_key_is_in_a_listed_section),
