@@ -64,6 +64,8 @@ subdir('src/base')
 subdir('src/policy')
 subdir('src/host')
 subdir('src/jail')
+subdir('src/http')
+subdir('src/gateway')
 subdir('src/workspace')
 subdir('src/audit')
 subdir('src/review')
@@ -77,6 +79,15 @@ executable(
     dependencies: sandbox,
     link_args: link_statically ? ['-static-pie'] : [],
     install: true,
+)
+
+# OpenSSL and the rest are shared, so that the system's security updates reach them.
+executable(
+    'holdfast-gateway',
+    gateway_main,
+    dependencies: gateway,
+    install: true,
+    install_dir: 'libexec/holdfast',
 )
 
 subdir('tests/unit')

@@ -63,6 +63,28 @@ void buffer_truncate(struct buffer *buffer, size_t length)
     buffer->data[length] = '\0';
 }
 
+void buffer_drop_front(struct buffer *buffer, size_t length)
+{
+    if (length == 0 || length > buffer->length)
+        return;
+    buffer->length -= length;
+    memmove(buffer->data, buffer->data + length, buffer->length + 1);
+}
+
+char *buffer_room(struct buffer *buffer, size_t size)
+{
+    if (!reserve(buffer, size))
+        return NULL;
+    buffer->data[buffer->length] = '\0';
+    return buffer->data + buffer->length;
+}
+
+void buffer_extend(struct buffer *buffer, size_t length)
+{
+    buffer->length += length;
+    buffer->data[buffer->length] = '\0';
+}
+
 const char *buffer_text(const struct buffer *buffer)
 {
     return buffer->data ? buffer->data : "";

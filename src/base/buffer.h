@@ -22,6 +22,11 @@ void buffer_append(struct buffer *buffer, const void *bytes, size_t length);
 void buffer_append_text(struct buffer *buffer, const char *text);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 void buffer_truncate(struct buffer *buffer, size_t length);
+void buffer_drop_front(struct buffer *buffer, size_t length);
+
+/* Room for `size` more bytes, or NULL. buffer_extend then takes in those that were written. */
+char *buffer_room(struct buffer *buffer, size_t size);
+void buffer_extend(struct buffer *buffer, size_t length);
 
 /* The content as a string that the buffer still owns; never NULL. */
 const char *buffer_text(const struct buffer *buffer);

@@ -95,12 +95,12 @@ int64_t labelled_number(const char *text, const char *label)
     return -1;
 }
 
-int create_file(int folder, const char *path, const char *text, mode_t mode)
+int create_file(int folder, const char *path, const void *bytes, size_t size, mode_t mode)
 {
     auto_close int fd = openat(folder, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0 || fchmod(fd, mode) < 0)
         return negative_errno();
-    return write_all(fd, text, strlen(text));
+    return write_all(fd, bytes, size);
 }
 
 int read_link(int folder, const char *path, char *target)

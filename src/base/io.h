@@ -24,7 +24,7 @@ int write_setting(int folder, const char *path, const char *format, ...) PRINTF_
 int64_t labelled_number(const char *text, const char *label);
 
 /* Makes a new file with exactly this mode. */
-int create_file(int folder, const char *path, const char *text, mode_t mode);
+int create_file(int folder, const char *path, const void *bytes, size_t size, mode_t mode);
 
 /* Reads a link into a buffer of PATH_MAX bytes. */
 int read_link(int folder, const char *path, char *target);

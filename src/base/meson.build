@@ -3,6 +3,7 @@ base = declare_dependency(
     dependencies: jansson,
     link_with: static_library(
         'base',
+        'base64.c',
         'buffer.c',
         'channel.c',
         'error.c',
@@ -11,7 +12,9 @@ base = declare_dependency(
         'lease.c',
         'list.c',
         'path.c',
+        'random.c',
         'resolve.c',
+        'sockets.c',
         'text.c',
         'tree.c',
         include_directories: source_root,

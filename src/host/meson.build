@@ -1,11 +1,14 @@
 host = declare_dependency(
-    dependencies: base,
+    dependencies: policy,
     link_with: static_library(
         'host',
         'caller.c',
+        'certificates.c',
         'git.c',
         'gitconfig.c',
         'mounts.c',
-        dependencies: base,
+        'programs.c',
+        'proxy.c',
+        dependencies: policy,
     ),
 )

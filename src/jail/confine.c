@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/capability.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,6 +13,7 @@
 #include "base/io.h"
 #include "jail/filter.h"
 #include "jail/landlock.h"
+#include "jail/privileges.h"
 #include "jail/procstat.h"
 
 #define INIT_NAME "holdfast-init"
@@ -55,7 +55,8 @@ static int begin_network(struct confinement *self, struct error *error)
 
 static int enter_network(struct confinement *self, struct error *error)
 {
-    return network_enter(&self->network, error);
+    int status = network_enter(&self->network, error);
+    return status < 0 ? status : outlets_make(self->policy, self->channel, error);
 }
 
 static int isolate_names(struct confinement *self, struct error *error)
@@ -155,13 +156,9 @@ static int drop_capabilities(struct confinement *self, struct error *error)
     unsigned long capability = 0;
     while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
         capability++;
-    bool dropped_all = errno == EINVAL && capability > 0;
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    if (!dropped_all || syscall(SYS_capset, &header, none) < 0 ||
-        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+    if (errno != EINVAL || capability == 0)
         return fail(error, errno, "cannot drop privileges");
-    return 0;
+    return privileges_drop(error);
 }
 
 static int restrict_files(struct confinement *self, struct error *error)

@@ -4,11 +4,13 @@
 #include "host/caller.h"
 #include "jail/calls.h"
 #include "jail/network.h"
+#include "jail/outlets.h"
 #include "jail/root.h"
 
 struct confinement {
     int channel;
     const struct caller *caller;
+    const struct network_policy *policy;
     bool use_landlock;
     struct network network;
     struct root root;

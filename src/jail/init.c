@@ -25,6 +25,7 @@ struct init {
     int channel;
     int children;    /* a signalfd */
     int mount_table; /* signals each change; -1 if no mount covers a file of the host */
+    int supply;      /* the gateway asks here for sockets, if a port is published */
     struct plan *plan;
     struct calls *calls;
     struct command commands[COMMANDS_MAX];
@@ -183,6 +184,7 @@ static _Noreturn void serve(struct init *init)
             {.fd = init->children, .events = POLLIN},
             {.fd = init->calls->listener, .events = POLLIN},
             {.fd = init->mount_table, .events = POLLPRI},
+            {.fd = init->supply, .events = POLLIN},
         };
         if (poll(watched, COUNT_OF(watched), -1) < 0 && errno != EINTR)
             _exit(EXIT_FAILURE);
@@ -194,6 +196,8 @@ static _Noreturn void serve(struct init *init)
             reap_children(init);
         if (watched[2].revents)
             calls_answer_next(init->calls);
+        if (watched[4].revents && !outlets_supply(init->supply))
+            close_fd(&init->supply);
     }
 }
 
@@ -206,10 +210,13 @@ _Noreturn void init_main(struct confinement *confinement)
         .channel = confinement->channel,
         .children = watch_children(),
         .mount_table = -1,
+        .supply = -1,
         .plan = confinement->root.plan,
         .calls = &confinement->calls,
     };
     int status = init.children < 0 ? init.children : watch_covers(&init);
+    if (status >= 0 && confinement->policy->publish.count > 0)
+        status = init.supply = outlets_make_supply(init.channel);
     if (status >= 0)
         status = announce(confinement);
     if (status < 0) {

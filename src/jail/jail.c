@@ -64,6 +64,7 @@ static pid_t start_init(struct jail *jail, const struct jail_config *config, str
     init_main(&(struct confinement){
         .channel = inner_end,
         .caller = config->caller,
+        .policy = config->network,
         .use_landlock = jail->has_landlock,
         .root =
             {.plan = config->plan, .stage = -1, .scratch = -1, .top = -1, .refused_overlay = -1},
@@ -138,15 +139,27 @@ static int send_limits(struct jail *jail, const struct jail_config *config, stru
     return send_to_init(jail, &message, &cgroups, error);
 }
 
-static int await(struct jail *jail, enum message_kind kind, struct fds *fds, struct error *error)
+static int receive(const struct jail *jail, struct message *message, struct fds *fds,
+                   struct error *error)
 {
     struct pollfd answer = {.fd = jail->channel, .events = POLLIN};
     if (TEMP_FAILURE_RETRY(poll(&answer, 1, ANSWER_PATIENCE_MS)) <= 0)
         return fail(error, ETIMEDOUT, "init does not answer");
-    struct message message;
-    int status = channel_receive(jail->channel, &message, sizeof message, fds);
+    int status = channel_receive(jail->channel, message, sizeof *message, fds);
+    return status < 0 ? fail(error, -status, "init ended before the command could start") : 0;
+}
+
+static int await(struct jail *jail, enum message_kind kind, struct fds *fds, struct error *error)
+{
+    struct message message = {0};
+    int status;
+    while ((status = receive(jail, &message, fds, error)) == 0 && message.kind == MESSAGE_OUTLET &&
+           fds->count == 1)
+        if (outlets_add(&jail->outlets, (enum outlet_kind)message.value, fds->items[--fds->count]) <
+            0)
+            return out_of_memory(error);
     if (status < 0)
-        return fail(error, -status, "init ended before the command could start");
+        return status;
     if (message.kind == kind)
         return 0;
     if (message.kind == MESSAGE_UNCOVERED)
@@ -251,6 +264,7 @@ void jail_destroy(struct jail *jail)
 {
     jail_end(jail);
     close_fd(&jail->channel);
+    outlets_close(&jail->outlets);
     close_fd(&jail->segments);
     close_fd(&jail->proc);
     struct fds last = {{move_fd(&jail->mounts), move_fd(&jail->scratch)}, 2};

@@ -5,6 +5,7 @@
 
 #include "host/caller.h"
 #include "jail/cgroup.h"
+#include "jail/outlets.h"
 #include "jail/plan.h"
 #include "jail/protocol.h"
 
@@ -13,6 +14,7 @@ struct jail_config {
     const struct caller *caller;
     const struct host_mounts *mounts;
     const struct resources *resources;
+    const struct network_policy *network;
     struct plan *plan;
     unsigned own_tasks; /* holdfast's processes in the sandbox, on top of the limit */
 };
@@ -21,9 +23,10 @@ struct jail {
     int init; /* a pidfd */
     int channel;
     int scratch;
-    int proc;     /* the sandbox's own /proc */
-    int segments; /* its /proc/sysvipc/shm, or -1 */
-    int mounts;   /* its mount namespace */
+    int proc;               /* the sandbox's own /proc */
+    int segments;           /* its /proc/sysvipc/shm, or -1 */
+    int mounts;             /* its mount namespace */
+    struct outlets outlets; /* until the gateway takes them */
     struct cgroup cgroup;
     bool has_landlock;
     bool unmounts_itself; /* at init's exit, since scratch space on disk is removed right after */

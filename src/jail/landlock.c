@@ -35,7 +35,10 @@ bool landlock_usable(void)
 
 static struct ruleset everything_known(long abi)
 {
-    uint64_t last = abi >= 5 ? ACCESS_IOCTL_DEV : abi >= 3 ? ACCESS_TRUNCATE : ACCESS_REFER;
+    uint64_t last = abi >= 5   ? ACCESS_IOCTL_DEV
+                    : abi >= 3 ? ACCESS_TRUNCATE
+                    : abi >= 2 ? ACCESS_REFER
+                               : LANDLOCK_ACCESS_FS_MAKE_SYM;
     return (struct ruleset){
         .handled_access_fs = last | (last - 1),
         .scoped = abi >= 6 ? SCOPE_SOCKETS_AND_SIGNALS : 0,
@@ -62,29 +65,57 @@ static uint64_t access_to(const struct mount *mount)
     }
 }
 
+static int allow_handle(int ruleset, int fd, uint64_t access)
+{
+    struct landlock_path_beneath_attr rule = {.allowed_access = access, .parent_fd = fd};
+    return or_errno(syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0));
+}
+
 static int allow(int ruleset, const char *path, uint64_t access)
 {
     if (access == 0)
         return 0;
     auto_close int fd = open_exact(path, O_PATH);
-    if (fd < 0)
-        return fd;
-    struct landlock_path_beneath_attr rule = {.allowed_access = access, .parent_fd = fd};
-    return or_errno(syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0));
+    return fd < 0 ? fd : allow_handle(ruleset, fd, access);
+}
+
+static int make_ruleset(const struct ruleset *handled)
+{
+    return or_errno(syscall(SYS_landlock_create_ruleset, handled, sizeof *handled, 0));
+}
+
+static int enforce(int ruleset, int status, struct error *error)
+{
+    if (status >= 0)
+        status = or_errno(syscall(SYS_landlock_restrict_self, ruleset, 0));
+    return status < 0 ? fail(error, -status, "cannot apply Landlock") : 0;
+}
+
+int landlock_restrict_to_reading(const struct strings *paths, struct error *error)
+{
+    long abi = abi_version();
+    if (abi < 1)
+        return 0;
+    struct ruleset handled = everything_known(abi);
+    auto_close int ruleset = make_ruleset(&handled);
+    int status = ruleset;
+    for (size_t i = 0; status >= 0 && i < paths->count; i++) {
+        auto_close int fd = open(paths->items[i], O_PATH | O_CLOEXEC);
+        if (fd >= 0)
+            status = allow_handle(ruleset, fd, LANDLOCK_ACCESS_FS_READ_FILE);
+    }
+    return enforce(ruleset, status, error);
 }
 
 int landlock_restrict(const struct plan *plan, struct error *error)
 {
     struct ruleset handled = everything_known(abi_version());
-    auto_close int ruleset =
-        or_errno(syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0));
+    auto_close int ruleset = make_ruleset(&handled);
     /* One rule on the sandbox's own root. A rule on a host folder would hold outside it too. */
     int status = ruleset < 0 ? ruleset : allow(ruleset, "/", ACCESS_READ);
     for (size_t i = 0; status == 0 && i < plan->count; i++) {
         const struct mount *mount = plan->mounts[i];
         status = allow(ruleset, mount->inside, access_to(mount) & handled.handled_access_fs);
     }
-    if (status == 0)
-        status = or_errno(syscall(SYS_landlock_restrict_self, ruleset, 0));
-    return status < 0 ? fail(error, -status, "cannot apply Landlock") : 0;
+    return enforce(ruleset, status, error);
 }

@@ -10,6 +10,18 @@ compiled_filters = custom_target(
     capture: true,
 )
 
+capture_compiler = executable(
+    'capture_compiler',
+    'capture_compiler.c',
+    include_directories: source_root,
+    dependencies: [dependency('libmnl'), dependency('libnftnl')],
+)
+compiled_capture = custom_target(
+    output: 'compiled_capture.h',
+    command: capture_compiler,
+    capture: true,
+)
+
 jail = declare_dependency(
     dependencies: [host, policy],
     link_with: static_library(
@@ -26,13 +38,16 @@ jail = declare_dependency(
         'mounting.c',
         'network.c',
         'notification.c',
+        'outlets.c',
         'patches.c',
         'plan.c',
+        'privileges.c',
         'procstat.c',
         'refusals.c',
         'renames.c',
         'root.c',
         'spawn.c',
+        compiled_capture,
         compiled_filters,
         dependencies: [host, policy],
     ),

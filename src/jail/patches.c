@@ -41,8 +41,8 @@ static int write_patch(const struct mount *mount, int top, const struct patch *p
     case PATCH_FOLDER:
         return make_folder(mount, top, patch->path);
     case PATCH_FILE:
-        return patch->text[0] ? create_file(top, patch->path, patch->text, 0644)
-                              : or_errno(mknodat(top, patch->path, S_IFREG | 0644, 0));
+        return patch->text_size ? create_file(top, patch->path, patch->text, patch->text_size, 0644)
+                                : or_errno(mknodat(top, patch->path, S_IFREG | 0644, 0));
     case PATCH_LINK:
         return or_errno(symlinkat(patch->text, top, patch->path));
     case PATCH_WHITEOUT: /* A copy has simply been made without it. */

@@ -35,6 +35,25 @@ void plan_remove(struct plan *plan, size_t index)
         plan->mounts[index] = plan->mounts[index + 1];
 }
 
+static char *copy_text(const char *bytes, size_t size)
+{
+    char *copy = malloc(size + 1);
+    if (copy)
+        *(char *)mempcpy(copy, bytes, size) = '\0';
+    return copy;
+}
+
+int mount_set_text(struct mount *mount, const char *bytes, size_t size)
+{
+    char *copy = copy_text(bytes, size);
+    if (!copy)
+        return -ENOMEM;
+    free(mount->text);
+    mount->text = copy;
+    mount->text_size = size;
+    return 0;
+}
+
 static struct mount *mount_new(enum mount_kind kind, const char *inside, const char *text)
 {
     struct mount *mount = calloc(1, sizeof *mount);
@@ -44,8 +63,7 @@ static struct mount *mount_new(enum mount_kind kind, const char *inside, const c
     mount->is_folder = kind != MOUNT_TEXT && kind != MOUNT_LINK;
     mount->mode = 0755;
     mount->inside = strdup(inside);
-    mount->text = strdup(text ? text : "");
-    if (mount->inside && mount->text)
+    if (mount->inside && mount_set_text(mount, text ? text : "", text ? strlen(text) : 0) == 0)
         return mount;
     mount_free(mount);
     return NULL;
@@ -90,14 +108,17 @@ bool plan_has(const struct plan *plan, enum mount_kind kind)
     return false;
 }
 
-int mount_add_patch(struct mount *mount, enum patch_kind kind, const char *path, const char *text)
+int mount_add_patch(struct mount *mount, enum patch_kind kind, const char *path,
+                    const struct mount *model)
 {
     struct patch *patches = array_grow(mount->patches, mount->patch_count, sizeof *patches);
     if (!patches)
         return -ENOMEM;
     mount->patches = patches;
     struct patch *patch = &patches[mount->patch_count++];
-    *patch = (struct patch){.kind = kind, .path = strdup(path), .text = strdup(text ? text : "")};
+    *patch = (struct patch){
+        .kind = kind, .path = strdup(path), .text_size = model ? model->text_size : 0};
+    patch->text = copy_text(model ? model->text : "", patch->text_size);
     return patch->path && patch->text ? 0 : -ENOMEM;
 }
 

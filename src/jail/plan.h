@@ -40,6 +40,7 @@ struct patch {
     enum patch_kind kind;
     char *path; /* below the mount */
     char *text; /* a file's content or a link's target */
+    size_t text_size;
 };
 
 /* A file or folder of the host, as it was when the plan was made. */
@@ -54,6 +55,7 @@ struct mount {
     enum mount_kind kind;
     char *inside;
     char *text;
+    size_t text_size;
     bool is_folder;
     mode_t mode;    /* of a folder that holdfast makes for it */
     bool is_mask;   /* it hides something of the host */
@@ -96,7 +98,12 @@ struct mount *plan_find(const struct plan *plan, const char *inside);
 
 bool plan_has(const struct plan *plan, enum mount_kind kind);
 
-int mount_add_patch(struct mount *mount, enum patch_kind kind, const char *path, const char *text);
+/* For a file that may hold any bytes. Like mount_add_patch, it returns 0 or -ENOMEM. */
+int mount_set_text(struct mount *mount, const char *bytes, size_t size);
+
+/* The patch has the text of `model`, or none if that is NULL. */
+int mount_add_patch(struct mount *mount, enum patch_kind kind, const char *path,
+                    const struct mount *model);
 
 /* Notes what is at `path`, which must hold no link. Returns 0 or a negative errno. */
 int source_set(struct source *source, const char *path);

@@ -28,6 +28,7 @@ enum message_kind {
     MESSAGE_RESUME,
     /* From init. */
     MESSAGE_FAILED,       /* `error`; `value` is the mount that was refused an overlay, or -1 */
+    MESSAGE_OUTLET,       /* a socket for the gateway; `value` is its enum outlet_kind */
     MESSAGE_READY,        /* the descriptors of enum ready_fd */
     MESSAGE_STARTED,      /* one for each STREAM_PIPE in order, then the terminal if there is one */
     MESSAGE_NOT_EXECUTED, /* `value` is the errno of exec */

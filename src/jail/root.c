@@ -104,7 +104,7 @@ static int own_folder(const struct mount *mount, int parent, const char *name, u
 static int own_file(const struct root *root, const struct mount *mount, size_t index)
 {
     struct name name = stage_name("file", index);
-    int status = create_file(root->stage, name.text, mount->text, 0644);
+    int status = create_file(root->stage, name.text, mount->text, mount->text_size, 0644);
     return status < 0 ? status : tree_clone(root->stage, name.text, READ_ONLY);
 }
 

@@ -9,7 +9,7 @@
 #define STAND_IN_RANGE "198.18.0.0/15"
 
 /* Where a sandbox sends its DNS questions. */
-#define RESOLVER_ADDRESS "127.0.0.53"
+#define RESOLVER_IPV4 "127.0.0.53"
 
 /* An IPv4 address is held as ::ffff:A.B.C.D, so that it has one form however it was written. */
 struct address {

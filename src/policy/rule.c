@@ -43,7 +43,7 @@ static int check_literal(const struct host *host, struct error *error)
                       "%s is in " STAND_IN_RANGE ", which stands for names in a sandbox; "
                       "give the host's name",
                       host->text);
-    if (address_is_in(&host->address, RESOLVER_ADDRESS))
+    if (address_is_in(&host->address, RESOLVER_IPV4))
         return refuse(error, "%s is the sandbox's own resolver", host->text);
     return 0;
 }

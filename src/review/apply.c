@@ -286,7 +286,7 @@ int review_apply(struct review *review, bool force, struct error *error)
         if (review->assessments[i].selected && review->assessments[i].standing == STANDING_CONFLICT)
             review->assessments[i].standing = STANDING_PENDING;
 
-    int status = review->resuming ? 0 : create_file(review->folder, APPLYING_MARK, "", 0600);
+    int status = review->resuming ? 0 : create_file(review->folder, APPLYING_MARK, "", 0, 0600);
     if (status < 0)
         return fail(error, -status, "cannot update %s", review->entry->id);
     if (run_pass(&self, open_folder, false, error) < 0 ||

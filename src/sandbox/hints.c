@@ -102,8 +102,9 @@ void hints_add(struct result *result, const struct view *view, char *const *argu
                          "Refused the system call %s (%" PRIu64 " time%s). No policy permits it.",
                          denial->target, denial->count, plural(denial->count));
     }
-    if (result->cause == CAUSE_NETWORK_DENIED)
-        strings_add(&result->notices, "The sandbox has no network beyond its own loopback.");
+    if (result->cause == CAUSE_NETWORK_DENIED && !result_has_denial(result, "network"))
+        strings_add(&result->notices, "The sandbox has no network beyond its own loopback. To "
+                                      "permit a host: --allow HOST[:PORT]");
     if (symptom_shows(SYMPTOM_FOREIGN_FILE, last_words) && plan_has(&view->plan, MOUNT_LAYER))
         strings_add(&result->notices, "A file of another owner or group could not be changed. To "
                                       "permit it: --copy always");

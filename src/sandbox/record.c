@@ -93,12 +93,35 @@ static void add_refusals(struct audit_batch *batch, const struct result *result)
                       json_pack("{s:s,s:b}", "limit", denial->target, "survived", true));
         else
             audit_add(batch, "denied", result->id,
-                      json_pack("{s:s,s:s,s:I}", "kind", denial->kind, "target", denial->target,
-                                "count", (json_int_t)denial->count));
+                      json_pack("{s:s,s:o,s:I}", "kind", denial->kind, "target",
+                                json_of_bytes(denial->target), "count", (json_int_t)denial->count));
     }
     if (result->limit)
         audit_add(batch, "limit", result->id,
                   json_pack("{s:s,s:b}", "limit", result->limit, "survived", false));
+}
+
+static json_t *with_traffic(json_t *details, const struct traffic *traffic)
+{
+    json_t *figures = json_pack("{s:I,s:I,s:I}", "connections", (json_int_t)traffic->connections,
+                                "bytes_sent", (json_int_t)traffic->bytes_sent, "bytes_received",
+                                (json_int_t)traffic->bytes_received);
+    if (json_object_update_new(details, figures) == 0)
+        return details;
+    json_decref(details);
+    return NULL;
+}
+
+static void add_traffic(struct audit_batch *batch, const struct result *result)
+{
+    for (size_t i = 0; i < result->network.target_count; i++) {
+        const struct traffic *traffic = &result->network.targets[i];
+        audit_add(
+            batch, "connected", result->id,
+            with_traffic(json_pack("{s:o}", "target", json_of_bytes(traffic->target)), traffic));
+    }
+    if (result->network.gateway_lost)
+        audit_add(batch, "gateway_lost", result->id, json_object());
 }
 
 static json_t *last_line(const struct sandbox_request *request, const struct result *result)
@@ -108,19 +131,22 @@ static json_t *last_line(const struct sandbox_request *request, const struct res
         program_name(request->arguments), "duration_ms", (json_int_t)result->duration_ms,
         "exit_code", result->exit_code < 0 ? json_null() : json_integer(result->exit_code),
         "signal", result->signal ? json_string(signal_name(result->signal).text) : json_null(),
-        "network_access", false, "status", status_name(result->status), "cause",
-        cause_name(result->cause));
+        "network_access", result->network.has_access, "status", status_name(result->status),
+        "cause", cause_name(result->cause));
 }
 
 int record_end(const struct state *state, const struct sandbox_request *request,
                const struct result *result, struct error *error)
 {
     struct audit_batch batch = {0};
+    add_traffic(&batch, result);
     add_refusals(&batch, result);
     if (result->change_count > 0 || result->output_count > 0)
         audit_add(&batch, "collected", result->id,
                   json_pack("{s:I,s:b,s:I}", "changes", (json_int_t)result->change_count, "kept",
                             result->changes_kept, "outputs", (json_int_t)result->output_count));
-    audit_add(&batch, "finished", result->id, last_line(request, result));
+    json_t *last = last_line(request, result);
+    audit_add(&batch, "finished", result->id,
+              result->network.has_access ? with_traffic(last, &result->network.total) : last);
     return audit_commit(&batch, state, error);
 }

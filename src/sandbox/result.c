@@ -1,13 +1,12 @@
 #include "sandbox/result.h"
 
+#include "base/random.h"
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
 
 int result_init(struct result *result)
 {
-    static const char alphabet[] = "0123456789abcdefghjkmnpqrstvwxyz";
     *result = (struct result){
         .exit_code = NOT_MEASURED,
         .own_exit_code = EXIT_NOTHING_RAN,
@@ -15,12 +14,7 @@ int result_init(struct result *result)
         .memory_peak_bytes = NOT_MEASURED,
         .processes_peak = NOT_MEASURED,
     };
-    unsigned char random[ID_LENGTH];
-    if (getrandom(random, sizeof random, 0) != sizeof random)
-        return negative_errno();
-    for (size_t i = 0; i < ID_LENGTH; i++)
-        result->id[i] = alphabet[random[i] % (sizeof alphabet - 1)];
-    return 0;
+    return random_word(result->id, ID_LENGTH);
 }
 
 void result_set(struct result *result, enum status status, enum cause cause, const char *format,
@@ -41,19 +35,44 @@ void result_set_error(struct result *result, const struct error *error)
     result->own_exit_code = EXIT_NOTHING_RAN;
 }
 
+static const char *copy_of(const char *text)
+{
+    return text ? strdup(text) : NULL;
+}
+
+static bool same_text(const char *left, const char *right)
+{
+    return left && right ? strcmp(left, right) == 0 : left == right;
+}
+
+static void denial_free(struct denial *denial)
+{
+    free((char *)denial->target);
+    free((char *)denial->fix);
+    free((char *)denial->reason);
+}
+
 void result_add_denial(struct result *result, struct denial denial)
 {
     for (size_t i = 0; i < result->denial_count; i++) {
         struct denial *known = &result->denials[i];
-        if (strcmp(known->kind, denial.kind) == 0 && strcmp(known->target, denial.target) == 0) {
+        if (same_text(known->kind, denial.kind) && same_text(known->target, denial.target) &&
+            same_text(known->reason, denial.reason)) {
             known->count += denial.count;
             return;
         }
     }
-    struct denial *denials = array_grow(result->denials, result->denial_count, sizeof *denials);
-    if (!denials)
+    struct denial copy = {denial.kind, copy_of(denial.target), copy_of(denial.fix), denial.count,
+                          copy_of(denial.reason)};
+    struct denial *denials =
+        copy.target && !copy.fix == !denial.fix && !copy.reason == !denial.reason
+            ? array_grow(result->denials, result->denial_count, sizeof *denials)
+            : NULL;
+    if (!denials) {
+        denial_free(&copy);
         return;
-    denials[result->denial_count++] = denial;
+    }
+    denials[result->denial_count++] = copy;
     result->denials = denials;
 }
 
@@ -80,7 +99,13 @@ void result_free(struct result *result)
 {
     capture_free(&result->output[0]);
     capture_free(&result->output[1]);
+    for (size_t i = 0; i < result->denial_count; i++)
+        denial_free(&result->denials[i]);
     free(result->denials);
+    for (size_t i = 0; i < result->network.target_count; i++)
+        free(result->network.targets[i].target);
+    free(result->network.targets);
+    strings_free(&result->network.failures);
     for (size_t i = 0; i < result->change_count; i++)
         free(result->changes[i].path);
     free(result->changes);

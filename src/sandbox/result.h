@@ -44,14 +44,31 @@ enum cause {
     CAUSE_SANDBOX,
 };
 
-/* The strings of these two are static. */
 struct denial {
-    const char *kind;
+    const char *kind; /* static; a result has its own copies of the other strings */
     const char *target;
     const char *fix; /* NULL: no flag permits it */
     uint64_t count;
+    const char *reason; /* may be NULL */
 };
 
+struct traffic {
+    char *target;
+    uint64_t connections;
+    uint64_t bytes_sent;
+    uint64_t bytes_received;
+};
+
+struct network_use {
+    bool has_access;
+    bool gateway_lost;
+    struct traffic total;
+    struct traffic *targets;
+    size_t target_count;
+    struct strings failures; /* notices of what was allowed and could not be reached */
+};
+
+/* Its strings are static. */
 struct enforced {
     const char *memory;
     const char *processes;
@@ -60,6 +77,7 @@ struct enforced {
     const char *storage;
     const char *files;
     const char *syscalls;
+    const char *network;
 };
 
 struct listed_change {
@@ -94,6 +112,7 @@ struct result {
     bool changes_kept;
     struct listed_output *outputs;
     size_t output_count;
+    struct network_use network;
     struct enforced enforced;
     struct strings notices; /* sentences */
 };

@@ -71,8 +71,10 @@ static json_t *figure(int64_t value)
 static json_t *denial_at(const struct result *result, size_t i)
 {
     const struct denial *denial = &result->denials[i];
-    return json_pack("{s:s,s:s,s:I,s:s?}", "kind", denial->kind, "target", denial->target, "count",
-                     (json_int_t)denial->count, "fix", denial->fix);
+    return json_pack("{s:s,s:o,s:I,s:o,s:o*}", "kind", denial->kind, "target",
+                     sentence(denial->target), "count", (json_int_t)denial->count, "fix",
+                     sentence(denial->fix ? denial->fix : ""), "reason",
+                     denial->reason ? sentence(denial->reason) : NULL);
 }
 
 static json_t *change_at(const struct result *result, size_t i)
@@ -108,11 +110,19 @@ static json_t *usage(const struct result *result)
                      figure(result->processes_peak));
 }
 
+static json_t *network(const struct network_use *use)
+{
+    return json_pack("{s:I,s:I,s:I,s:b}", "connections", (json_int_t)use->total.connections,
+                     "bytes_sent", (json_int_t)use->total.bytes_sent, "bytes_received",
+                     (json_int_t)use->total.bytes_received, "gateway_lost", use->gateway_lost);
+}
+
 static json_t *enforced(const struct enforced *by)
 {
-    return json_pack("{s:s*,s:s*,s:s*,s:s*,s:s*,s:s*,s:s*}", "memory", by->memory, "processes",
+    return json_pack("{s:s*,s:s*,s:s*,s:s*,s:s*,s:s*,s:s*,s:s*}", "memory", by->memory, "processes",
                      by->processes, "cpu", by->cpu, "cpu_time", by->cpu_time, "storage",
-                     by->storage, "files", by->files, "syscalls", by->syscalls);
+                     by->storage, "files", by->files, "syscalls", by->syscalls, "network",
+                     by->network);
 }
 
 static json_t *optional_text(const char *text)
@@ -141,6 +151,7 @@ static json_t *build(const struct result *result)
          json_boolean(capture_is_truncated(&output[0]) || capture_is_truncated(&output[1]))},
         {"duration_ms", figure((int64_t)result->duration_ms)},
         {"usage", usage(result)},
+        {"network", network(&result->network)},
         {"denials", list(result, result->denial_count, denial_at)},
         {"changes", list(result, result->change_count, change_at)},
         {"outputs", list(result, result->output_count, output_at)},

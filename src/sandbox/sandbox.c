@@ -4,6 +4,7 @@
 #include "sandbox/hints.h"
 #include "sandbox/outputs.h"
 #include "sandbox/record.h"
+#include "sandbox/traffic.h"
 #include "sandbox/verdict.h"
 #include "workspace/catalog.h"
 
@@ -87,6 +88,9 @@ static int make_plan(struct sandbox *sandbox, struct error *error)
         .state = &sandbox->state,
         .insist_on_workdir = sandbox->request.insist_on_workdir,
         .steering = sandbox->request.steering,
+        .stand_ins = &sandbox->uplink.briefing.stand_ins,
+        .certificates = buffer_text(&sandbox->uplink.briefing.certificates),
+        .gateway = sandbox->uplink.program,
         .no_overlay = &sandbox->no_overlay,
     };
     if (view_make(&sandbox->view, &wanted, error) < 0 || check_store(sandbox, error) < 0 ||
@@ -115,6 +119,7 @@ static int build(struct sandbox *sandbox, struct error *error)
         .caller = &sandbox->caller,
         .mounts = &sandbox->mounts,
         .resources = &sandbox->request.policy->resources,
+        .network = &sandbox->request.policy->network,
         .plan = &sandbox->view.plan,
         .own_tasks = own_tasks(sandbox),
     };
@@ -151,12 +156,24 @@ static bool give_up_overlay(struct sandbox *sandbox, const struct error *error)
            strings_add(&sandbox->no_overlay, error->code == ENODEV ? "/" : path) == 0;
 }
 
+static int prepare_uplink(struct sandbox *sandbox, struct error *error)
+{
+    struct briefing_request request = {
+        .policy = sandbox->request.policy,
+        .caller = &sandbox->caller,
+        .arguments = sandbox->request.arguments,
+        .notices = &sandbox->result->notices,
+    };
+    return uplink_prepare(&sandbox->uplink, &request, sandbox->result, error);
+}
+
 static int create(struct sandbox *sandbox, struct error *error)
 {
     sandbox->started_ns = wall_clock_ns();
     if (caller_identify(&sandbox->caller, error) < 0 ||
         host_mounts_read(&sandbox->mounts, error) < 0 ||
-        state_open(&sandbox->state, &sandbox->caller, error) < 0)
+        state_open(&sandbox->state, &sandbox->caller, error) < 0 ||
+        prepare_uplink(sandbox, error) < 0)
         return -error->code;
     state_sweep(&sandbox->state);
     int status;
@@ -194,6 +211,7 @@ static int execute(struct sandbox *sandbox, struct error *error)
         .jail = &sandbox->jail,
         .plan = &sandbox->view.plan,
         .relay = &sandbox->relay,
+        .uplink = &sandbox->uplink,
         .watch = &watch,
         .result = result,
         .command = COMMAND_NUMBER,
@@ -203,16 +221,19 @@ static int execute(struct sandbox *sandbox, struct error *error)
     verdict_note_enforcement(result, &watch);
     watch_start(&watch);
     uint64_t started = now_ms();
-    if (connect_streams(sandbox, error) < 0)
+    if (uplink_attach(&sandbox->uplink, &sandbox->jail.outlets, error) < 0 ||
+        connect_streams(sandbox, error) < 0)
         return -error->code;
     supervise_command(&supervision);
     result->duration_ms = now_ms() - started;
 
     watch_take_last_sample(&watch, supervision.ending.wait_status != 0);
     jail_end(&sandbox->jail);
+    uplink_finish(&sandbox->uplink, supervision.ending.exited && !supervision.ending.cancel_signal);
     supervise_drain(&supervision);
     watch_finish(&watch);
     verdict_give(&supervision, arguments[0]);
+    traffic_add_notices(result);
     hints_add(result, &sandbox->view, arguments, sandbox->relay.last_words);
     return 0;
 }
@@ -220,6 +241,7 @@ static int execute(struct sandbox *sandbox, struct error *error)
 static void destroy(struct sandbox *sandbox)
 {
     tear_down(sandbox);
+    uplink_free(&sandbox->uplink);
     struct error error;
     if (sandbox->state.fd >= 0 &&
         record_end(&sandbox->state, &sandbox->request, sandbox->result, &error) < 0 &&
@@ -241,6 +263,7 @@ void sandbox_run(const struct sandbox_request *request, struct result *result)
         .state.fd = -1,
         .storage.lease = -1,
         .jail = JAIL_EMPTY,
+        .uplink = UPLINK_EMPTY,
         .signals = -1,
     };
     struct error error = {0};

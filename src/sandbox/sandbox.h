@@ -31,6 +31,7 @@ struct sandbox {
     struct idmap idmap;
     struct storage storage;
     struct jail jail;
+    struct uplink uplink;
     struct relay relay;
     int signals;
 };

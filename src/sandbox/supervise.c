@@ -14,8 +14,9 @@ enum {
 enum {
     WATCHED_SIGNALS,
     WATCHED_CHANNEL,
+    WATCHED_UPLINK,
     WATCHED_RELAY,
-    WATCHED_COUNT = 2 + RELAY_WATCHED
+    WATCHED_COUNT = WATCHED_RELAY + RELAY_WATCHED
 };
 
 static bool cancels(int number)
@@ -144,8 +145,8 @@ static void handle_message(struct supervision *self)
     } else if (message.kind == MESSAGE_STOPPED) {
         follow_stop(self);
     } else if (message.kind == MESSAGE_REFUSED_CALL && refused_call_name(message.value)) {
-        result_add_denial(self->result,
-                          (struct denial){"syscall", refused_call_name(message.value), NULL, 1});
+        result_add_denial(self->result, (struct denial){"syscall", refused_call_name(message.value),
+                                                        NULL, 1, NULL});
     }
 }
 
@@ -155,6 +156,7 @@ static bool wait_and_relay(struct supervision *self, struct pollfd *watched, int
 {
     watched[WATCHED_SIGNALS] = (struct pollfd){.fd = self->signals, .events = POLLIN};
     watched[WATCHED_CHANNEL] = (struct pollfd){.fd = channel, .events = POLLIN};
+    watched[WATCHED_UPLINK] = uplink_watch(self->uplink);
     int timeout = ms_until(deadline_ms);
     int wanted = relay_watch(self->relay, watched + WATCHED_RELAY);
     if (poll(watched, WATCHED_COUNT, wanted >= 0 && wanted < timeout ? wanted : timeout) < 0)
@@ -172,6 +174,8 @@ void supervise_command(struct supervision *self)
         self->lost_init = !wait_and_relay(self, watched, self->jail->channel, due);
         if (watched[WATCHED_SIGNALS].revents)
             handle_signal(self);
+        if (watched[WATCHED_UPLINK].revents)
+            uplink_advance(self->uplink);
         if (watched[WATCHED_CHANNEL].revents && !is_over(self))
             handle_message(self);
         if (!is_over(self))

@@ -3,6 +3,7 @@
 
 #include "sandbox/relay.h"
 #include "sandbox/result.h"
+#include "sandbox/uplink.h"
 #include "sandbox/watch.h"
 
 /* How the command ended. The verdict is made from this. */
@@ -19,6 +20,7 @@ struct supervision {
     struct jail *jail;
     const struct plan *plan;
     struct relay *relay;
+    struct uplink *uplink;
     struct watch *watch;
     struct result *result;
     uint32_t command;

@@ -75,13 +75,13 @@ static enum limit judge_limits(const struct supervision *self)
             result_set(result, limits[limit].status, CAUSE_LIMIT, "The command %s",
                        buffer_text(&excess));
         } else {
-            result_add_denial(
-                result, (struct denial){"limit", limits[limit].name, limits[limit].flag, count});
+            result_add_denial(result, (struct denial){"limit", limits[limit].name,
+                                                      limits[limit].flag, count, NULL});
             strings_addf(&result->notices, "At one point the command %s", buffer_text(&excess));
         }
     }
     if (!times_hit(self, LIMIT_PROCESSES) && watch_saw_process_ceiling(self->watch)) {
-        result_add_denial(result, (struct denial){"limit", "processes", "--processes", 1});
+        result_add_denial(result, (struct denial){"limit", "processes", "--processes", 1, NULL});
         strings_add(&result->notices, "At one point the command had all the processes and threads "
                                       "that it may have. Raise that with --processes.");
     }
@@ -110,10 +110,14 @@ static void judge_exec_error(struct result *result, int code, const char *progra
 static enum cause likely_cause(const struct supervision *self)
 {
     const char *words = self->relay->last_words;
-    if (symptom_shows(SYMPTOM_NO_NETWORK, words))
+    bool was_refused = result_has_denial(self->result, "network");
+    if (symptom_shows(SYMPTOM_NO_NETWORK, words) &&
+        (was_refused || !self->result->network.has_access))
         return CAUSE_NETWORK_DENIED;
     if (symptom_shows(SYMPTOM_MISSING_DEPENDENCY, words))
         return CAUSE_DEPENDENCY;
+    if (was_refused)
+        return CAUSE_NETWORK_DENIED;
     bool refused_call =
         result_has_denial(self->result, "syscall") && symptom_shows(SYMPTOM_NOT_PERMITTED, words);
     return refused_call || symptom_shows(SYMPTOM_NO_ACCESS, words) ? CAUSE_PERMISSION_DENIED
@@ -145,6 +149,11 @@ static void judge_own_ending(const struct supervision *self)
                    number == SIGSYS ? " A sandbox runs only 64-bit programs for this machine."
                                     : "");
         result->self_evident = number == SIGPIPE;
+    } else if (result->exit_code != 0 && result->network.gateway_lost &&
+               result->network.has_access) {
+        result_set(result, STATUS_FAILED, CAUSE_SANDBOX,
+                   "The command exited with %d after the gateway, and so its network, was lost.",
+                   result->exit_code);
     } else if (result->exit_code != 0) {
         result_set(result, STATUS_FAILED, likely_cause(self), "The command exited with %d.",
                    result->exit_code);

@@ -36,6 +36,22 @@ static const char *const thread_hints[] = {
     "OMP_NUM_THREADS",  "OPENBLAS_NUM_THREADS", "PYTHON_CPU_COUNT", "RAYON_NUM_THREADS",
 };
 
+/* How each family of clients is told which authorities to trust. */
+static const char *const trust_variables[][2] = {
+    {"AWS_CA_BUNDLE", ALL_CERTIFICATES},
+    {"CARGO_HTTP_CAINFO", ALL_CERTIFICATES},
+    {"CURL_CA_BUNDLE", ALL_CERTIFICATES},
+    {"DENO_CERT", ADDED_CERTIFICATES},
+    {"GIT_SSL_CAINFO", ALL_CERTIFICATES},
+    {"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", ALL_CERTIFICATES},
+    {"HTTPLIB2_CA_CERTS", ALL_CERTIFICATES},
+    {"NIX_SSL_CERT_FILE", ALL_CERTIFICATES},
+    {"NODE_EXTRA_CA_CERTS", ADDED_CERTIFICATES},
+    {"PIP_CERT", ALL_CERTIFICATES},
+    {"REQUESTS_CA_BUNDLE", ALL_CERTIFICATES},
+    {"SSL_CERT_FILE", ALL_CERTIFICATES},
+};
+
 /* The first value given for a name stays. */
 static int offer(struct view *view, const char *name, size_t length, const char *value)
 {
@@ -87,6 +103,8 @@ static int add_from_policy(struct view *view)
 {
     const struct policy *policy = view->request.policy;
     int status = 0;
+    for (size_t i = 0; status == 0 && i < view->request.stand_ins->count; i++)
+        status = offer_entry(view, view->request.stand_ins->items[i]);
     for (size_t i = 0; status == 0 && i < policy->set.count; i++)
         status = offer_entry(view, policy->set.items[i]);
     for (size_t i = 0; status == 0 && i < policy->pass.count; i++) {
@@ -108,6 +126,9 @@ static int add_defaults(struct view *view)
     int status = 0;
     for (size_t i = 0; status == 0 && i < COUNT_OF(defaults); i++)
         status = offer_named(view, defaults[i][0], defaults[i][1]);
+    bool adds_trust = view->request.certificates[0];
+    for (size_t i = 0; status == 0 && adds_trust && i < COUNT_OF(trust_variables); i++)
+        status = offer_named(view, trust_variables[i][0], trust_variables[i][1]);
     uint64_t millicores = view->request.policy->resources.millicores;
     char cores[16];
     snprintf(cores, sizeof cores, "%d", jail_core_count(millicores));

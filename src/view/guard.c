@@ -214,6 +214,8 @@ int view_guard(struct view *view)
         return 0;
     const struct strings *steering = view->request.steering;
     int status = guard_path(view, view->request.state->named);
+    if (status == 0)
+        status = guard_steering(view, view->request.gateway);
     for (size_t i = 0; status == 0 && i < steering->count; i++)
         status = guard_steering(view, steering->items[i]);
     for (size_t i = 0; status == 0 && i < folders.count; i++)

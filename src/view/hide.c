@@ -146,6 +146,20 @@ static int hide_in_mount(struct view *view, struct mount *mount, const char *pat
     return 0;
 }
 
+static int find_secret_file(struct view *view, const struct secret *secret)
+{
+    char real[PATH_MAX];
+    if (!secret->file || !realpath(secret->file, real) || is_kernel_path(real))
+        return 0;
+    for (size_t i = 0; i < view->plan.count; i++) {
+        const struct mount *mount = view->plan.mounts[i];
+        if (mount_shows_host(mount) && mount->requested && strcmp(mount->source.path, real) == 0)
+            return refuse(view->error, "%s cannot be granted: it holds the secret %s", real,
+                          secret->name);
+    }
+    return strings_add(&view->hidden, real) < 0 ? out_of_memory(view->error) : 0;
+}
+
 static int find_hidden(struct view *view)
 {
     const struct strings *patterns = &view->request.policy->hide;
@@ -156,6 +170,9 @@ static int find_hidden(struct view *view)
         status = find_env_files(view);
     for (size_t i = 0; status == 0 && i < patterns->count; i++)
         status = find_matches(view, patterns->items[i]);
+    const struct secrets *secrets = &view->request.policy->network.secrets;
+    for (size_t i = 0; status == 0 && i < secrets->count; i++)
+        status = find_secret_file(view, &secrets->items[i]);
     strings_sort(&view->hidden);
     return status;
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "host/git.h"
+#include "jail/addresses.h"
 #include "view/parts.h"
 
 #define FALLBACK_HOME "/home/user"
@@ -23,7 +24,7 @@ static const char *const fixed_files[][2] = {
     {"/etc/hosts", "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n"
                    "127.0.1.1 " SANDBOX_HOST_NAME "\n"},
     {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
-    {"/etc/resolv.conf", "nameserver 127.0.0.1\n"},
+    {"/etc/resolv.conf", "nameserver " RESOLVER_IPV4 "\n"},
 };
 
 static int add_text(struct view *view, const char *inside, const struct buffer *text)

@@ -4,6 +4,10 @@
 #include "base/path.h"
 #include "view/view.h"
 
+/* Certificate files: the authorities that holdfast adds, and those with the system's. */
+#define ADDED_CERTIFICATES "/run/holdfast/added-certificates.pem"
+#define ALL_CERTIFICATES "/run/holdfast/certificates.pem"
+
 int view_add_system(struct view *view);
 int view_add_own_folders(struct view *view);
 int view_add_project(struct view *view);
@@ -11,6 +15,7 @@ int view_add_grants(struct view *view);
 int view_add_toolchains(struct view *view);
 int view_hide(struct view *view);
 int view_guard(struct view *view);
+int view_add_trust(struct view *view);
 int view_settle(struct view *view);
 int view_make_environment(struct view *view);
 

@@ -37,9 +37,9 @@ static int look_in(const struct mount *mount, const char *rest)
 }
 
 static int patch(struct view *view, struct mount *above, enum patch_kind kind, const char *rest,
-                 const char *text)
+                 const struct mount *model)
 {
-    return mount_add_patch(above, kind, rest, text) < 0 ? out_of_memory(view->error) : 0;
+    return mount_add_patch(above, kind, rest, model) < 0 ? out_of_memory(view->error) : 0;
 }
 
 /* A generated file or link becomes a patch where it can. Returns 1 if it needs no mount. */
@@ -53,7 +53,7 @@ static int settle_generated(struct view *view, const struct mount *mount, struct
         return 1;
     if (!takes_patches(above))
         return found < 0 || found == S_IFDIR;
-    int status = patch(view, above, is_link ? PATCH_LINK : PATCH_FILE, rest, mount->text);
+    int status = patch(view, above, is_link ? PATCH_LINK : PATCH_FILE, rest, mount);
     return status < 0 ? status : 1;
 }
 

@@ -20,6 +20,9 @@ struct view_request {
     const struct state *state;
     bool insist_on_workdir;           /* share the current folder even if it is a home or /tmp */
     const struct strings *steering;   /* host files that steer holdfast, and must not be changed */
+    const struct strings *stand_ins;  /* NAME=STAND-IN for each secret */
+    const char *certificates;         /* PEM, to trust besides the system's authorities */
+    const char *gateway;              /* its program, which must not be changed either; may be "" */
     const struct strings *no_overlay; /* host folders at or below which an overlay cannot be used */
 };
 

@@ -20,7 +20,7 @@ import pytest
 pytest.register_assert_rewrite("harness", "terminal", "trees")
 
 import machine  # noqa: E402
-from harness import Caller  # noqa: E402
+from harness import GATEWAY, Caller  # noqa: E402
 
 MARKERS = {
     "root_only": "the caller is root",
@@ -69,8 +69,9 @@ def scratch():
     folder = Path(tempfile.mkdtemp(prefix="hf-", dir="/var/tmp")).resolve()
     try:
         folder.chmod(0o755)
-        shutil.copyfile(built, folder / "holdfast")
-        (folder / "holdfast").chmod(0o755)
+        for name, source in (("holdfast", built), (GATEWAY, built.with_name(GATEWAY))):
+            shutil.copyfile(source, folder / name)
+            (folder / name).chmod(0o755)
         if machine.IS_ROOT:
             machine.isolate()
         yield folder

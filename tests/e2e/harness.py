@@ -25,6 +25,7 @@ BECOME_USER = ("/usr/bin/setpriv", f"--reuid={USER}", f"--regid={USER}", f"--gro
 CANARY = "canary-5e1f07"
 SYSTEM_PATH = "/usr/bin:/bin"
 NOTHING_RAN = 125
+GATEWAY = "holdfast-gateway"
 
 SANITIZER_EXIT = 86
 SANITIZER_REPORT = re.compile(r"==\d+==ERROR: \w+Sanitizer|\.[ch]:\d+:\d+: runtime error:")

@@ -1,0 +1,59 @@
+#include "base/sockets.h"
+
+#include <netinet/tcp.h>
+#include <string.h>
+
+#include "base/scope.h"
+
+static const uint8_t ipv4_prefix[12] = {[10] = 0xff, [11] = 0xff};
+
+union socket_address socket_address_of(const uint8_t address[16], uint16_t port)
+{
+    union socket_address where = {.ipv6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)}};
+    if (memcmp(address, ipv4_prefix, sizeof ipv4_prefix) == 0) {
+        where.ipv4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(port)};
+        memcpy(&where.ipv4.sin_addr, address + sizeof ipv4_prefix, sizeof where.ipv4.sin_addr);
+    } else {
+        memcpy(&where.ipv6.sin6_addr, address, sizeof where.ipv6.sin6_addr);
+    }
+    return where;
+}
+
+socklen_t socket_address_size(const union socket_address *where)
+{
+    return where->any.sa_family == AF_INET ? sizeof where->ipv4 : sizeof where->ipv6;
+}
+
+uint16_t socket_address_read(const union socket_address *where, uint8_t address[16])
+{
+    if (where->any.sa_family != AF_INET) {
+        memcpy(address, &where->ipv6.sin6_addr, sizeof where->ipv6.sin6_addr);
+        return ntohs(where->ipv6.sin6_port);
+    }
+    memcpy(address, ipv4_prefix, sizeof ipv4_prefix);
+    memcpy(address + sizeof ipv4_prefix, &where->ipv4.sin_addr, sizeof where->ipv4.sin_addr);
+    return ntohs(where->ipv4.sin_port);
+}
+
+int socket_open(int family, int type)
+{
+    return or_errno(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
+
+int socket_turn_on(int fd, int level, int option)
+{
+    return or_errno(setsockopt(fd, level, option, &(int){1}, sizeof(int)));
+}
+
+int socket_serve(int fd, const union socket_address *where)
+{
+    if (where->any.sa_family == AF_INET6)
+        socket_turn_on(fd, IPPROTO_IPV6, IPV6_V6ONLY);
+    /* Accepted sockets inherit this. A relay that waited to fill a packet would stall for 40 ms. */
+    int is_stream = socket_turn_on(fd, IPPROTO_TCP, TCP_NODELAY) == 0;
+    if (is_stream)
+        socket_turn_on(fd, SOL_SOCKET, SO_REUSEADDR);
+    if (bind(fd, &where->any, socket_address_size(where)) < 0)
+        return negative_errno();
+    return is_stream ? or_errno(listen(fd, SOMAXCONN)) : 0;
+}

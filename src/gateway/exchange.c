@@ -1,0 +1,289 @@
+#include "gateway/exchange.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "gateway/closing.h"
+#include "gateway/refuse.h"
+#include "gateway/reply.h"
+#include "gateway/request.h"
+#include "gateway/tunnel.h"
+
+enum {
+    IDLE_PATIENCE_MS = 300000 /* between requests */
+};
+
+enum stage {
+    AWAITING_HEAD,
+    AWAITING_UPSTREAM,
+    IN_BODY,
+    COMPLETE,
+};
+
+struct half {
+    struct http_reader reader;
+    enum stage stage;
+};
+
+struct exchange {
+    struct half request;
+    struct half reply;
+    struct passage passage;
+    uint64_t head_began_ms; /* 0 until its first byte */
+    bool has_switched;      /* to another protocol */
+    struct scrubber scrubber;
+    struct buffer piece;
+    struct buffer safe_piece;
+};
+
+static void exchange_step(struct session *session);
+
+static bool goes_on(const struct session *session)
+{
+    return session->step == exchange_step && !session->refusal_status;
+}
+
+static void enter(struct session *session, struct half *half, enum stage stage)
+{
+    half->stage = stage;
+    session->has_changed = true;
+}
+
+static void await_request(struct session *session)
+{
+    struct exchange *exchange = session->exchange;
+    http_reader_start(&exchange->request.reader, HTTP_READ_REQUEST);
+    passage_free(&exchange->passage);
+    exchange->request.stage = exchange->reply.stage = AWAITING_HEAD;
+    exchange->head_began_ms = 0;
+    session_go(session, exchange_step);
+}
+
+/* What an idle server sends, such as a 408, answers no request. Like its end, it means goodbye. */
+static bool server_has_left(struct session *session)
+{
+    if (session->upstream.state != UPSTREAM_READY)
+        return false;
+    stream_fill(&session->outside);
+    return session->outside.ended || session->outside.in.length > 0;
+}
+
+static bool head_is_overdue(struct session *session)
+{
+    uint64_t began_ms = session->exchange->head_began_ms;
+    return began_ms ? waker_is_past(&session->waker, began_ms + OPENING_PATIENCE_MS)
+                    : session_has_waited(session, IDLE_PATIENCE_MS);
+}
+
+static void read_request_head(struct session *session)
+{
+    struct exchange *exchange = session->exchange;
+    struct http_reader *reader = &exchange->request.reader;
+    struct stream *inside = &session->inside;
+    if (stream_is_full(inside))
+        return; /* A client that sends requests and reads no replies must not fill our memory. */
+    stream_fill(inside);
+    if (inside->in.length > 0 && !exchange->head_began_ms)
+        exchange->head_began_ms = now_ms();
+    session->has_changed |= inside->in.length > 0;
+    enum http_progress progress = http_read_head(reader, &inside->in);
+    if (progress == HTTP_BAD) {
+        char reason[160];
+        snprintf(reason, sizeof reason, "the request is not valid HTTP/1 (%s)", reader->problem);
+        refuse_session(session, (struct objection){STATUS_BAD_REQUEST, .reason = reason});
+    } else if (progress == HTTP_DONE &&
+               !request_judge(session, &reader->head, &exchange->passage)) {
+        return;
+    } else if (server_has_left(session) ||
+               (progress == HTTP_MORE && (inside->ended || head_is_overdue(session)))) {
+        close_gently(session);
+    } else if (progress == HTTP_DONE) {
+        upstream_begin(session);
+        enter(session, &exchange->request, AWAITING_UPSTREAM);
+    }
+}
+
+static void await_reply(struct exchange *exchange)
+{
+    bool is_head = strcmp(exchange->request.reader.head.method, "HEAD") == 0;
+    http_reader_start(&exchange->reply.reader, is_head ? HTTP_READ_REPLY_TO_HEAD : HTTP_READ_REPLY);
+}
+
+static void send_request_head(struct session *session)
+{
+    struct exchange *exchange = session->exchange;
+    request_write(session, &exchange->request.reader.head, &exchange->passage);
+    await_reply(exchange);
+    enter(session, &exchange->request, IN_BODY);
+}
+
+static enum http_progress pass_body(struct http_reader *reader, struct stream *from,
+                                    struct stream *to)
+{
+    bool is_open_ended = reader->head.framing == HTTP_UNTIL_CLOSE;
+    uint64_t passed = stream_pass(from, to, is_open_ended ? UINT64_MAX : reader->left);
+    if (!is_open_ended && (reader->left -= passed) == 0)
+        return HTTP_DONE;
+    if (!stream_is_drained(from))
+        return HTTP_MORE;
+    return is_open_ended && !from->broken ? HTTP_DONE : HTTP_BAD;
+}
+
+/* `scrubber` may be NULL. What it holds back of a body that is cut short is never sent. */
+static enum http_progress rewrite_body(struct exchange *exchange, struct http_reader *reader,
+                                       struct stream *from, struct stream *to,
+                                       struct scrubber *scrubber)
+{
+    if (stream_is_full(to))
+        return HTTP_MORE;
+    stream_fill(from);
+    from->has_moved |= from->in.length > 0;
+    struct buffer *piece = &exchange->piece;
+    buffer_truncate(piece, 0);
+    enum http_progress progress = http_read_body(reader, &from->in, from->ended, piece);
+    if (from->broken && reader->head.framing == HTTP_UNTIL_CLOSE)
+        progress = HTTP_BAD;
+    if (scrubber) {
+        buffer_truncate(&exchange->safe_piece, 0);
+        scrub(scrubber, piece->data, piece->length, progress == HTTP_DONE, &exchange->safe_piece);
+        piece = &exchange->safe_piece;
+    }
+    if (piece->failed)
+        return HTTP_BAD;
+    http_write_body(&to->out, reader->head.framing, piece->data, piece->length);
+    if (progress == HTTP_DONE)
+        http_write_end(&to->out, reader->head.framing);
+    return progress;
+}
+
+static void move_body(struct session *session, struct half *half, struct stream *from,
+                      struct stream *to, struct scrubber *scrubber)
+{
+    enum http_framing framing = half->reader.head.framing;
+    enum http_progress progress = HTTP_DONE;
+    if (framing == HTTP_CHUNKED || (scrubber && framing != HTTP_NO_BODY))
+        progress = rewrite_body(session->exchange, &half->reader, from, to, scrubber);
+    else if (framing != HTTP_NO_BODY)
+        progress = pass_body(&half->reader, from, to);
+    if (progress == HTTP_DONE)
+        enter(session, half, COMPLETE);
+    else if (progress == HTTP_BAD)
+        close_abruptly(session);
+}
+
+/* The server learns when its client has gone, or has closed its sending half. */
+static void watch_client(struct session *session)
+{
+    stream_fill(&session->inside);
+    if (session->inside.broken || session->inside.deaf)
+        close_abruptly(session);
+    else if (stream_is_drained(&session->inside))
+        stream_end(&session->outside);
+}
+
+static void move_request(struct session *session)
+{
+    struct half *request = &session->exchange->request;
+    if (request->stage == AWAITING_HEAD)
+        read_request_head(session);
+    if (request->stage == AWAITING_UPSTREAM && session->upstream.state == UPSTREAM_READY)
+        send_request_head(session);
+    if (request->stage == IN_BODY)
+        move_body(session, request, &session->inside, &session->outside, NULL);
+    else if (request->stage == COMPLETE && !session->exchange->has_switched)
+        watch_client(session);
+}
+
+static void take_reply_head(struct session *session)
+{
+    struct exchange *exchange = session->exchange;
+    const struct http_head *head = &exchange->reply.reader.head;
+    if (!reply_judge(session, head, &exchange->passage))
+        return;
+    exchange->has_switched = head->status == STATUS_SWITCHING;
+    bool is_interim = head->status < 200 && !exchange->has_switched;
+    exchange->passage.is_last |= !is_interim && !head->keeps_alive;
+    reply_write(session, head, &exchange->passage);
+    if (is_interim)
+        await_reply(exchange);
+    enter(session, &exchange->reply, is_interim ? AWAITING_HEAD : IN_BODY);
+}
+
+static void read_reply_head(struct session *session)
+{
+    struct http_reader *reader = &session->exchange->reply.reader;
+    struct stream *outside = &session->outside;
+    if (stream_is_full(&session->inside))
+        return;
+    stream_fill(outside);
+    session->has_changed |= outside->in.length > 0;
+    enum http_progress progress = http_read_head(reader, &outside->in);
+    if (progress == HTTP_DONE)
+        take_reply_head(session);
+    else if (progress == HTTP_BAD)
+        fail_session(session, "its reply is not valid HTTP/1 (%s)", reader->problem);
+    else if (outside->ended) /* As it would end for a direct client, which knows when to retry. */
+        (outside->broken ? close_abruptly : close_gently)(session);
+}
+
+static void finish(struct session *session)
+{
+    struct exchange *exchange = session->exchange;
+    bool is_whole = exchange->request.stage == COMPLETE;
+    if (exchange->has_switched && is_whole)
+        session_go(session, tunnel_step);
+    else if (exchange->has_switched)
+        return;
+    /* After an early reply, the server might take the rest of the body for another request. */
+    else if (exchange->passage.is_last || !is_whole)
+        close_gently(session);
+    else
+        await_request(session);
+}
+
+static void exchange_step(struct session *session)
+{
+    struct exchange *exchange = session->exchange;
+    struct half *reply = &exchange->reply;
+    if (goes_on(session))
+        move_request(session);
+    if (goes_on(session) && exchange->request.stage >= IN_BODY && reply->stage == AWAITING_HEAD)
+        read_reply_head(session);
+    if (goes_on(session) && reply->stage == IN_BODY)
+        move_body(session, reply, &session->outside, &session->inside,
+                  session->has_secrets ? &exchange->scrubber : NULL);
+    if (goes_on(session) && reply->stage == COMPLETE)
+        finish(session);
+    if (session->refusal_status)
+        refusal_deliver(session);
+}
+
+void exchange_begin(struct session *session)
+{
+    session->exchange = calloc(1, sizeof *session->exchange);
+    if (!session->exchange) {
+        close_abruptly(session);
+        return;
+    }
+    session->exchange->scrubber.needles = &session->gateway->needles;
+    await_request(session);
+}
+
+bool exchange_holds_request(const struct exchange *exchange)
+{
+    return exchange && exchange->request.stage == AWAITING_UPSTREAM;
+}
+
+void exchange_free(struct exchange *exchange)
+{
+    if (!exchange)
+        return;
+    http_reader_free(&exchange->request.reader);
+    http_reader_free(&exchange->reply.reader);
+    passage_free(&exchange->passage);
+    scrubber_free(&exchange->scrubber);
+    buffer_free(&exchange->piece);
+    buffer_free(&exchange->safe_piece);
+    free(exchange);
+}

@@ -1,0 +1,215 @@
+#include "gateway/opening.h"
+
+#include <openssl/err.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "gateway/closing.h"
+#include "gateway/exchange.h"
+#include "gateway/hello.h"
+#include "gateway/refuse.h"
+#include "gateway/tunnel.h"
+#include "policy/decide.h"
+
+enum {
+    /* How long a client that may be waiting for its server is kept waiting, to learn its protocol.
+     */
+    BRIEF_PATIENCE_MS = 250,
+    REFUSED_WEB_PATIENCE_MS = 2000,
+};
+
+static bool is_web_port(const struct session *session)
+{
+    return session->to.port == HTTP_PORT || session->to.port == HTTPS_PORT;
+}
+
+static bool takes_only_http(const struct session *session)
+{
+    return session_is_inspected(session) || upstream_is_forwarded(session);
+}
+
+static void refuse_now(struct session *session, const char *reason)
+{
+    refuse_session(session, (struct objection){.reason = reason});
+    refusal_deliver(session);
+}
+
+static void refuse_protocol(struct session *session)
+{
+    refuse_now(session, session_is_inspected(session)
+                            ? "a request rule or a secret covers this port, so only HTTP/1 can pass"
+                            : "only HTTP/1 can pass on port 80");
+}
+
+static void await_tunnel(struct session *session)
+{
+    stream_fill(&session->inside);
+    if (session->refusal_status)
+        refusal_deliver(session);
+    else if (session->upstream.state == UPSTREAM_READY)
+        session_go(session, tunnel_step);
+}
+
+static void accept_tls(struct session *session)
+{
+    if (stream_shake_hands(&session->inside)) {
+        exchange_begin(session);
+    } else if (session->inside.broken || session_has_waited(session, OPENING_PATIENCE_MS)) {
+        const char *problem =
+            session->inside.broken ? ERR_reason_error_string(ERR_peek_error()) : NULL;
+        fail_session(
+            session,
+            "the program gave up on the gateway's TLS (%s). It must speak HTTP/1 and trust "
+            "the file in $SSL_CERT_FILE",
+            problem ? problem : "it gave no reason");
+        close_abruptly(session);
+    }
+}
+
+static void open_tls(struct session *session, const struct host *name)
+{
+    if (stream_start_tls(&session->inside, authority_answer_as(&session->gateway->authority, name)))
+        session_go(session, accept_tls);
+    else
+        close_abruptly(session);
+}
+
+static void read_hello(struct session *session)
+{
+    struct stream *inside = &session->inside;
+    struct host name = session->to.host;
+    stream_fill(inside);
+    enum hello_outcome outcome = hello_parse(inside->in.data, inside->in.length, &name);
+    if (session->refusal_status) {
+        refusal_deliver(session);
+    } else if (outcome == HELLO_MORE) {
+        if (inside->ended || session_has_waited(session, OPENING_PATIENCE_MS))
+            close_abruptly(session);
+    } else if (outcome == HELLO_BAD) {
+        refuse_now(session, "its TLS hello cannot be read");
+    } else if (!host_agrees(&name, &session->to.host)) {
+        char reason[sizeof name.text + 64];
+        snprintf(reason, sizeof reason, "its TLS hello names another host, %s", name.text);
+        refuse_now(session, reason);
+    } else if (session_is_inspected(session)) {
+        open_tls(session, &name);
+    } else {
+        session_go(session, await_tunnel);
+    }
+}
+
+static enum protocol settled_protocol(const struct session *session)
+{
+    const struct stream *inside = &session->inside;
+    enum protocol protocol = session->sniffer.protocol;
+    bool starts_like_http = sniff_resemblance(&session->sniffer) == STARTS_LIKE_HTTP;
+    /* A very long target, or on HTTP's own port a request with no version, as HTTP/0.9 had. */
+    if (starts_like_http && (protocol == PROTOCOL_UNKNOWN
+                                 ? inside->in.length >= STREAM_BUFFER_BYTES
+                                 : protocol == PROTOCOL_OTHER && session->to.port == HTTP_PORT))
+        return PROTOCOL_HTTP;
+    return protocol == PROTOCOL_UNKNOWN && inside->ended ? PROTOCOL_OTHER : protocol;
+}
+
+/* Bytes that may be the start of a request are held, so that none of it goes out unchecked. */
+static bool is_worth_holding(struct session *session)
+{
+    enum resemblance resemblance = sniff_resemblance(&session->sniffer);
+    if (resemblance == UNLIKE_HTTP || session->has_passed_bytes)
+        return false;
+    if (!session->held_since_ms)
+        session->held_since_ms = now_ms();
+    bool is_patient = resemblance == STARTS_LIKE_HTTP || is_web_port(session);
+    return !waker_is_past(&session->waker,
+                          session->held_since_ms +
+                              (is_patient ? OPENING_PATIENCE_MS : BRIEF_PATIENCE_MS));
+}
+
+static void await_protocol(struct session *session)
+{
+    struct stream *inside = &session->inside;
+    if (session->refusal_status) {
+        if (session_has_waited(session,
+                               is_web_port(session) ? REFUSED_WEB_PATIENCE_MS : BRIEF_PATIENCE_MS))
+            refusal_deliver(session);
+    } else if (takes_only_http(session)) {
+        if (session_has_waited(session, OPENING_PATIENCE_MS))
+            refuse_protocol(session);
+    } else if (session->upstream.state == UPSTREAM_READY && inside->in.length > 0 &&
+               !stream_is_full(&session->outside) && !is_worth_holding(session)) {
+        /* Its client may wait for an answer to these. The rest of the line is still watched. */
+        buffer_append(&session->outside.out, inside->in.data, inside->in.length);
+        buffer_truncate(&inside->in, 0);
+        session->sniffed = 0;
+        session->has_passed_bytes = session->has_changed = true;
+    }
+}
+
+static void follow_protocol(struct session *session, enum protocol protocol)
+{
+    bool has_name = protocol == PROTOCOL_TLS || protocol == PROTOCOL_HTTP;
+    bool said_nothing = stream_is_drained(&session->inside) && !session->has_passed_bytes;
+    session->sniffer.protocol = protocol;
+    if (session->refusal_status)
+        refusal_deliver(session);
+    else if (has_name && session->has_passed_bytes)
+        refuse_now(session, "its first line came too slowly to be checked");
+    else if (protocol == PROTOCOL_HTTP)
+        exchange_begin(session);
+    else if (protocol == PROTOCOL_TLS && !upstream_is_forwarded(session))
+        session_go(session, read_hello);
+    else if (takes_only_http(session) && said_nothing)
+        close_gently(session);
+    else if (takes_only_http(session) ||
+             (protocol == PROTOCOL_HTTP2 && session->to.port == HTTP_PORT))
+        refuse_protocol(session);
+    else
+        session_go(session, await_tunnel);
+}
+
+static void find_protocol(struct session *session)
+{
+    struct stream *inside = &session->inside;
+    stream_fill(inside);
+    sniff(&session->sniffer, buffer_text(&inside->in) + session->sniffed,
+          inside->in.length - session->sniffed);
+    session->sniffed = inside->in.length;
+    enum protocol protocol = settled_protocol(session);
+    if (protocol != PROTOCOL_UNKNOWN)
+        follow_protocol(session, protocol);
+    else if (session->upstream.state != UPSTREAM_READY ||
+             tunnel_pump(session, &session->outside, inside)) /* Some servers speak first. */
+        await_protocol(session);
+}
+
+static void judge_destination(struct session *session)
+{
+    const struct settings *settings = &session->gateway->settings;
+    const struct endpoint *to = &session->to;
+    if (to->host.is_address && names_own(&to->host.address)) {
+        refuse_session(session, (struct objection){.reason = "no name was given this address"});
+        return;
+    }
+    struct decision decision = decide_connection(&settings->network, to);
+    if (!decision.allowed) {
+        refuse_session(session, (struct objection){.reason = decision.reason, .fix = decision.fix});
+        return;
+    }
+    session->judges_requests = decide_judges_requests(&settings->network, to);
+    session->has_secrets = settings_has_secret_for(settings, to);
+    session->proxy = settings_proxy_for(settings, to);
+    /* Otherwise nothing is dialled until a request has passed. */
+    if (!takes_only_http(session))
+        upstream_begin(session);
+}
+
+void opening_begin(struct gateway *gateway, int fd, const struct endpoint *to)
+{
+    struct session *session = session_new(gateway, fd, false);
+    if (!session)
+        return;
+    session->to = *to;
+    judge_destination(session);
+    session_go(session, find_protocol);
+    session_advance(session);
+}

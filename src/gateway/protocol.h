@@ -1,0 +1,68 @@
+/*
+ * What the supervisor and the gateway say to each other. The gateway reads hostile bytes, so the
+ * supervisor takes its reports as untrusted text. The channel's end is the gateway's order to die.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define GATEWAY_PROGRAM "holdfast-gateway"
+
+enum {
+    GATEWAY_CHANNEL_FD = 3,
+    GATEWAY_BRIEFING_FD = 4,
+    SECRET_BYTES_MAX = 8192,
+    REPORTED_TARGETS_MAX = 256, /* of each kind; the rest are counted under OTHER_TARGETS */
+    DRAIN_MS = 1000,            /* for what a command sent just before it ended */
+};
+
+#define OTHER_TARGETS "other targets"
+
+/* The briefing is a file of entries: one of these bytes, then text, then a NUL. */
+enum briefing_key {
+    BRIEF_RELEASE = 'v',  /* the two programs must be of one */
+    BRIEF_IDENTITY = 'i', /* "UID GID" to take, if started by root */
+    BRIEF_MODE = 'm',     /* an enum network_mode */
+    BRIEF_ALLOW = 'a',
+    BRIEF_DENY = 'd',
+    BRIEF_PRIVATE = 'r',
+    BRIEF_SECRET_HOST = 'h', /* NAME@HOST; the next two are for the secret that was named last */
+    BRIEF_SECRET_VALUE = 's',
+    BRIEF_STAND_IN = 't',
+    BRIEF_CERTIFICATES = 'c', /* to trust besides the system's */
+    BRIEF_HTTPS_PROXY = 'P',
+    BRIEF_HTTP_PROXY = 'p',
+    BRIEF_NO_PROXY = 'n',
+};
+
+enum order_kind {
+    ORDER_OUTLET = 1, /* a socket; `value` is its enum outlet_kind */
+    ORDER_PUBLISH,    /* a listener on the host; `value` is the port inside */
+    ORDER_SERVE,      /* those were all */
+    ORDER_FINISH,     /* the sandbox has ended: drain for `value` ms, report, and exit */
+};
+
+struct order {
+    enum order_kind kind;
+    int value;
+};
+
+enum report_kind {
+    REPORT_AUTHORITY = 1, /* `text` is the CA's certificate; sent first if the policy needs one */
+    REPORT_FAILED,        /* `text` says why it cannot go on */
+    REPORT_FINISHED,
+    /* The figures of these are what is new since the last report of the same target. */
+    REPORT_DENIED,      /* `count` times, for `reason`; `text` is the fix, or "" */
+    REPORT_UNREACHABLE, /* allowed, but failed `count` times for `reason` */
+    REPORT_TRAFFIC,     /* `count` connections */
+};
+
+struct report {
+    enum report_kind kind;
+    uint64_t count;
+    uint64_t bytes_sent; /* out of the sandbox */
+    uint64_t bytes_received;
+    char target[512];
+    char reason[256];
+    char text[1024];
+};

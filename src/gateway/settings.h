@@ -1,0 +1,30 @@
+/* The gateway's copy of its one sandbox's policy and secrets, read from the briefing. */
+#pragma once
+
+#include "base/list.h"
+#include "host/caller.h"
+#include "host/proxy.h"
+#include "policy/network.h"
+
+struct settings {
+    struct network_policy network;
+    struct strings values; /* these two are in the order of network.secrets */
+    struct strings stand_ins;
+    struct buffer certificates;
+    struct proxy https_proxy;
+    struct proxy http_proxy;
+    struct buffer no_proxy;
+    bool has_identity;
+    struct identity identity;
+};
+
+/* Call settings_free either way. */
+int settings_parse(struct settings *settings, const struct buffer *briefing, struct error *error);
+
+/* Is `to` a host of any secret? */
+bool settings_has_secret_for(const struct settings *settings, const struct endpoint *to);
+
+/* The proxy that a connection goes through, or NULL. */
+const struct proxy *settings_proxy_for(const struct settings *settings, const struct endpoint *to);
+
+void settings_free(struct settings *settings);

@@ -1,0 +1,14 @@
+/* Puts secrets into a header's value in place of their stand-ins. */
+#pragma once
+
+#include "gateway/scrub.h"
+#include "gateway/settings.h"
+#include "http/head.h"
+
+/*
+ * Appends the value with every secret that belongs to `to`, also within Basic authentication, whose
+ * new spelling joins `needles`. Returns the last secret that it put in, or NULL.
+ */
+const struct secret *substitute(struct buffer *out, const struct http_field *field,
+                                const struct settings *settings, const struct endpoint *to,
+                                struct needles *needles);

@@ -1,0 +1,21 @@
+/* TLS to real servers. No setting turns the check of their certificates off. */
+#pragma once
+
+#include <openssl/ssl.h>
+
+#include "base/buffer.h"
+#include "policy/endpoint.h"
+
+struct verifier {
+    SSL_CTX *context;
+    const struct buffer *added; /* the caller's certificates, until they are loaded */
+    bool has_bundle;
+};
+
+/* The verifier must not move afterwards. Call verifier_free either way. */
+bool verifier_make(struct verifier *verifier, const struct buffer *added);
+
+/* The client's side of a connection whose handshake fails unless the server is `host`, or NULL. */
+SSL *verifier_call(struct verifier *verifier, const struct host *host);
+
+void verifier_free(struct verifier *verifier);

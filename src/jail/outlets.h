@@ -1,0 +1,38 @@
+/*
+ * Sockets that init makes in the sandbox's network, for the gateway to serve from outside. They are
+ * the only things that join the two networks.
+ */
+#pragma once
+
+#include "policy/network.h"
+
+enum outlet_kind {
+    OUTLET_RESOLVER, /* UDP, for DNS */
+    OUTLET_CAPTURE,  /* listens for connections to anywhere */
+    OUTLET_PORT,     /* listens on one port */
+    OUTLET_SUPPLY,   /* a channel: send it an int with an address family, get a TCP socket */
+};
+
+struct outlet {
+    enum outlet_kind kind;
+    int fd;
+};
+
+struct outlets {
+    struct outlet *items;
+    size_t count;
+};
+
+/* Takes `fd` either way. Returns 0 or -ENOMEM. */
+int outlets_add(struct outlets *outlets, enum outlet_kind kind, int fd);
+bool outlets_have(const struct outlets *outlets, enum outlet_kind kind);
+void outlets_close(struct outlets *outlets);
+
+/* In init, while it has capabilities. Sends each outlet to the supervisor, and keeps none. */
+int outlets_make(const struct network_policy *network, int channel, struct error *error);
+
+/* Sends OUTLET_SUPPLY. Returns init's end of it, or a negative errno. */
+int outlets_make_supply(int channel);
+
+/* Answers one request. Returns false once the gateway has gone. */
+bool outlets_supply(int supply);

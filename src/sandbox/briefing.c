@@ -1,0 +1,155 @@
+#include "sandbox/briefing.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/io.h"
+#include "host/certificates.h"
+#include "host/proxy.h"
+#include "sandbox/secret_value.h"
+
+struct writer {
+    int fd;
+    int status; /* of the first write that failed */
+};
+
+/* Unbuffered, so that no copy of a secret is left behind. */
+static void put(struct writer *writer, enum briefing_key key, const char *text)
+{
+    if (writer->status == 0)
+        writer->status = write_all(writer->fd, &(char){(char)key}, 1);
+    if (writer->status == 0)
+        writer->status = write_all(writer->fd, text, strlen(text) + 1);
+}
+
+static void put_built(struct writer *writer, enum briefing_key key, struct buffer *text)
+{
+    if (text->failed)
+        writer->status = -ENOMEM;
+    put(writer, key, buffer_text(text));
+    buffer_free(text);
+}
+
+static void put_rules(struct writer *writer, const struct network_policy *network)
+{
+    struct buffer text = {0};
+    buffer_printf(&text, "%u", network->mode);
+    put_built(writer, BRIEF_MODE, &text);
+    for (size_t i = 0; i < network->allow.count; i++)
+        put(writer, BRIEF_ALLOW, network->allow.items[i].text);
+    for (size_t i = 0; i < network->deny.count; i++)
+        put(writer, BRIEF_DENY, network->deny.items[i].text);
+    for (size_t i = 0; i < network->private_ranges.count; i++) {
+        range_spell(&text, &network->private_ranges.items[i]);
+        put_built(writer, BRIEF_PRIVATE, &text);
+    }
+}
+
+static int put_secret(struct writer *writer, struct briefing *briefing, const struct secret *secret,
+                      const struct briefing_request *request, struct error *error)
+{
+    auto_wipe struct secret_value value = {0};
+    struct secret_value stand_in;
+    if (secret_value_fetch(&value, secret, request, error) < 0)
+        return error_prefix(error, "the secret %s", secret->name);
+    size_t length = strlen(value.text);
+    if (secret_make_stand_in(&stand_in, length) < 0)
+        return fail(error, errno, "cannot get random bytes");
+    for (size_t i = 0; i < secret->hosts.count; i++) {
+        struct buffer text = {0};
+        buffer_printf(&text, "%s@%s", secret->name, secret->hosts.items[i].text);
+        put_built(writer, BRIEF_SECRET_HOST, &text);
+    }
+    put(writer, BRIEF_SECRET_VALUE, value.text);
+    put(writer, BRIEF_STAND_IN, stand_in.text);
+    if (strings_addf(&briefing->stand_ins, "%s=%s", secret->name, stand_in.text) < 0 ||
+        (length < SECRET_DISTINCT_BYTES &&
+         strings_addf(request->notices,
+                      "The secret %s is so short that it can be guessed, and that ordinary text in "
+                      "replies may be masked in its place.",
+                      secret->name) < 0))
+        return out_of_memory(error);
+    return 0;
+}
+
+static int put_secrets(struct writer *writer, struct briefing *briefing,
+                       const struct briefing_request *request, struct error *error)
+{
+    const struct secrets *secrets = &request->policy->network.secrets;
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < secrets->count; i++)
+        status = put_secret(writer, briefing, &secrets->items[i], request, error);
+    for (size_t i = 0; i < secrets->count; i++)
+        secret_value_forget(&secrets->items[i]);
+    return status;
+}
+
+static int put_proxies(struct writer *writer, struct error *error)
+{
+    /* The lower-case name wins, as it does for curl and Python. */
+    static const struct {
+        enum briefing_key key;
+        const char *names[2];
+    } variables[] = {
+        {BRIEF_HTTPS_PROXY, {"https_proxy", "HTTPS_PROXY"}},
+        {BRIEF_HTTP_PROXY, {"http_proxy", "HTTP_PROXY"}},
+        {BRIEF_NO_PROXY, {"no_proxy", "NO_PROXY"}},
+    };
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *name = variables[i].names[getenv(variables[i].names[0]) ? 0 : 1];
+        const char *value = getenv(name);
+        __attribute__((cleanup(proxy_free))) struct proxy proxy = {0};
+        if (!value || !value[0])
+            continue;
+        if (variables[i].key != BRIEF_NO_PROXY && proxy_parse(&proxy, value, error) < 0)
+            return error_prefix(error, "%s", name);
+        put(writer, variables[i].key, value);
+    }
+    return 0;
+}
+
+/* Read now, so that nothing the command does to the file can change who is trusted. */
+static int put_certificates(struct writer *writer, struct briefing *briefing,
+                            struct strings *notices, struct error *error)
+{
+    const char *path = getenv("SSL_CERT_FILE");
+    if (!path || !path[0])
+        return 0;
+    int status = certificates_read(path, &briefing->certificates);
+    if (status == -ENOMEM ||
+        (briefing->certificates.length == 0 &&
+         strings_addf(notices, "SSL_CERT_FILE added no trust: %s: %s.", path,
+                      status < 0 ? strerror(-status) : "it holds no PEM certificate") < 0))
+        return out_of_memory(error);
+    put(writer, BRIEF_CERTIFICATES, buffer_text(&briefing->certificates));
+    return 0;
+}
+
+int briefing_make(struct briefing *briefing, const struct briefing_request *request,
+                  struct error *error)
+{
+    *briefing = (struct briefing){.fd = memfd_create("briefing", MFD_CLOEXEC)};
+    struct writer writer = {briefing->fd, briefing->fd < 0 ? negative_errno() : 0};
+    const struct network_policy *network = &request->policy->network;
+    put(&writer, BRIEF_RELEASE, HOLDFAST_VERSION);
+    if (request->caller->is_root) {
+        struct buffer ids = {0};
+        buffer_printf(&ids, "%u %u", request->caller->host.uid, request->caller->host.gid);
+        put_built(&writer, BRIEF_IDENTITY, &ids);
+    }
+    put_rules(&writer, network);
+    if (network->mode != NETWORK_NONE &&
+        (put_proxies(&writer, error) < 0 ||
+         put_certificates(&writer, briefing, request->notices, error) < 0 ||
+         put_secrets(&writer, briefing, request, error) < 0))
+        return -error->code;
+    return writer.status < 0 ? fail(error, -writer.status, "cannot brief the gateway") : 0;
+}
+
+void briefing_free(struct briefing *briefing)
+{
+    close_fd(&briefing->fd);
+    strings_free(&briefing->stand_ins);
+    buffer_free(&briefing->certificates);
+}

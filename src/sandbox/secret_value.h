@@ -1,0 +1,28 @@
+/* Fetches a secret's value, and makes its stand-in. */
+#pragma once
+
+#include "gateway/protocol.h"
+#include "sandbox/briefing.h"
+
+enum {
+    /* A shorter value turns up in ordinary text by chance. */
+    SECRET_DISTINCT_BYTES = 8
+};
+
+struct secret_value {
+    char text[SECRET_BYTES_MAX + sizeof "\r\n" + 1];
+};
+
+#define auto_wipe __attribute__((cleanup(secret_value_wipe)))
+
+void secret_value_wipe(struct secret_value *value);
+
+/* Also refuses a value that the command would be handed anyway. */
+int secret_value_fetch(struct secret_value *value, const struct secret *secret,
+                       const struct briefing_request *request, struct error *error);
+
+/* Blanks the value where it stands in this process's environment. */
+void secret_value_forget(const struct secret *secret);
+
+/* As long as the value where possible, so that one can replace the other in a reply in place. */
+int secret_make_stand_in(struct secret_value *stand_in, size_t value_length);

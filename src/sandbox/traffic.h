@@ -1,0 +1,20 @@
+/* Puts what the gateway reports into the result, and into words. */
+#pragma once
+
+#include "gateway/protocol.h"
+#include "jail/outlets.h"
+#include "policy/policy.h"
+#include "sandbox/result.h"
+
+void traffic_note_enforcement(struct result *result, const struct network_policy *network,
+                              const struct outlets *outlets);
+
+/* The report's strings must end with a NUL. Nothing else about it is trusted. */
+void traffic_note_report(struct result *result, const struct report *report,
+                         const struct policy *policy);
+
+/* The gateway has gone, or never started. */
+void traffic_note_loss(struct result *result, const struct error *error);
+
+/* Once the counts are final. */
+void traffic_add_notices(struct result *result);

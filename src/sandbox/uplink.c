@@ -1,0 +1,278 @@
+#include "sandbox/uplink.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/wait.h>
+
+#include "base/channel.h"
+#include "base/clock.h"
+#include "base/sockets.h"
+#include "host/programs.h"
+#include "policy/decide.h"
+#include "sandbox/traffic.h"
+
+enum {
+    GATEWAY_PATIENCE_MS = 5000
+};
+
+/* Looks once only: later, the command might have put something there. */
+static int find_program(struct uplink *uplink, struct error *error)
+{
+    if (!uplink->has_looked) {
+        uplink->has_looked = true;
+        return private_program_find(GATEWAY_PROGRAM, uplink->program, error);
+    }
+    return uplink->program[0] ? 0 : fail(error, ENOENT, "cannot find " GATEWAY_PROGRAM);
+}
+
+/* Returns an errno, as posix_spawn does. The gateway closes any other descriptor itself. */
+static int spawn(struct uplink *uplink, int channel, int briefing)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawnattr_init(&attributes);
+    /* Its own session keeps Ctrl-C from it, so a command that handles that keeps its network. */
+    int code = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+    if (code == 0)
+        code = posix_spawn_file_actions_adddup2(&actions, channel, GATEWAY_CHANNEL_FD);
+    if (code == 0)
+        code = posix_spawn_file_actions_adddup2(&actions, briefing, GATEWAY_BRIEFING_FD);
+    if (code == 0)
+        code = posix_spawn(&uplink->pid, uplink->program, &actions, &attributes,
+                           (char *[]){uplink->program, NULL}, (char *[]){NULL});
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return code;
+}
+
+static int start(struct uplink *uplink, struct error *error)
+{
+    int ends[2];
+    if (find_program(uplink, error) < 0 ||
+        (uplink->briefing.fd < 0 && briefing_make(&uplink->briefing, &uplink->request, error) < 0))
+        return -error->code;
+    if (channel_pair(ends) < 0)
+        return fail(error, errno, "cannot make a channel");
+    uplink->channel = ends[0];
+    auto_close int other_end = ends[1];
+    auto_close int channel = fcntl(other_end, F_DUPFD_CLOEXEC, GATEWAY_BRIEFING_FD + 1);
+    auto_close int briefing = fcntl(uplink->briefing.fd, F_DUPFD_CLOEXEC, GATEWAY_BRIEFING_FD + 1);
+    signal(SIGCHLD, SIG_DFL); /* so that its id stays ours until we have waited for it */
+    int code = channel < 0 || briefing < 0 ? errno : spawn(uplink, channel, briefing);
+    close_fd(&uplink->briefing.fd);
+    if (code != 0)
+        return fail(error, code, "cannot start %s", uplink->program);
+    uplink->state = UPLINK_RUNNING;
+    return 0;
+}
+
+static void close_sockets(struct uplink *uplink)
+{
+    close_fd(&uplink->first_use);
+    outlets_close(&uplink->outlets);
+    outlets_close(&uplink->published);
+}
+
+/* Returns the gateway's wait status. */
+static int shut_down(struct uplink *uplink)
+{
+    int status = 0;
+    if (uplink->state == UPLINK_RUNNING) {
+        kill(uplink->pid, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(uplink->pid, &status, 0));
+    }
+    uplink->state = UPLINK_CLOSED;
+    close_fd(&uplink->channel);
+    close_sockets(uplink);
+    return status;
+}
+
+static void give_order(const struct uplink *uplink, enum order_kind kind, int value, int fd)
+{
+    /* A gateway that cannot take it has gone, which the channel then shows. */
+    channel_send(uplink->channel, &(struct order){kind, value}, sizeof(struct order),
+                 &(struct fds){{fd}, fd >= 0});
+}
+
+/* No copy stays here, so the network closes when the gateway does. */
+static void hand_over(struct uplink *uplink)
+{
+    const struct publications *publications = &uplink->request.policy->network.publish;
+    for (size_t i = 0; i < uplink->outlets.count; i++)
+        give_order(uplink, ORDER_OUTLET, (int)uplink->outlets.items[i].kind,
+                   uplink->outlets.items[i].fd);
+    for (size_t i = 0; i < uplink->published.count; i++)
+        give_order(uplink, ORDER_PUBLISH, publications->items[i].port,
+                   uplink->published.items[i].fd);
+    give_order(uplink, ORDER_SERVE, 0, -1);
+    close_sockets(uplink);
+}
+
+/* After a failure the gateway is gone. */
+static int receive(struct uplink *uplink, struct report *report, uint64_t deadline_ms,
+                   struct error *error)
+{
+    struct pollfd answer = {.fd = uplink->channel, .events = POLLIN};
+    auto_fds struct fds none = {0};
+    int status = TEMP_FAILURE_RETRY(poll(&answer, 1, ms_until(deadline_ms))) <= 0
+                     ? -ETIMEDOUT
+                     : channel_receive(uplink->channel, report, sizeof *report, &none);
+    report->target[sizeof report->target - 1] = report->reason[sizeof report->reason - 1] = '\0';
+    report->text[sizeof report->text - 1] = '\0';
+    if (status == 0 && report->kind != REPORT_FAILED)
+        return 0;
+    int ending = shut_down(uplink);
+    if (status == 0)
+        refuse(error, "the gateway failed: %s", report->text);
+    else if (status != -EPIPE)
+        refuse(error, "the gateway stopped answering");
+    else if (WIFSIGNALED(ending))
+        refuse(error, "the gateway died of %s", signal_name(WTERMSIG(ending)).text);
+    else
+        refuse(error, "the gateway exited with %d", WEXITSTATUS(ending));
+    error->refused = false;
+    return -error->code;
+}
+
+/* Only the gateway has the key, so it must run before the sandbox's trust can be written. */
+static int fetch_authority(struct uplink *uplink, struct error *error)
+{
+    struct report report = {0};
+    if (start(uplink, error) < 0 ||
+        receive(uplink, &report, now_ms() + GATEWAY_PATIENCE_MS, error) < 0)
+        return -error->code;
+    if (report.kind != REPORT_AUTHORITY)
+        return fail(error, EPROTO, "the gateway gave a strange answer");
+    buffer_append_text(&uplink->briefing.certificates, report.text);
+    return uplink->briefing.certificates.failed ? out_of_memory(error) : 0;
+}
+
+static int publish(struct uplink *uplink, const struct publication *publication,
+                   struct error *error)
+{
+    union socket_address where =
+        socket_address_of(publication->address.bytes, publication->host_port);
+    auto_close int fd = socket_open(where.any.sa_family, SOCK_STREAM);
+    int status = fd < 0 ? fd : socket_serve(fd, &where);
+    if (status < 0) {
+        struct endpoint place = {host_of_address(&publication->address), publication->host_port};
+        return refuse(error, "cannot listen on %s: %s. Give --publish another host port or address",
+                      endpoint_spell(&place).text, strerror(-status));
+    }
+    return outlets_add(&uplink->published, OUTLET_PORT, move_fd(&fd)) < 0 ? out_of_memory(error)
+                                                                          : 0;
+}
+
+int uplink_prepare(struct uplink *uplink, const struct briefing_request *request,
+                   struct result *result, struct error *error)
+{
+    const struct policy *policy = request->policy;
+    const struct network_policy *network = &policy->network;
+    uplink->request = *request;
+    uplink->result = result;
+    if (network->mode == NETWORK_NONE && network->publish.count == 0) {
+        /* A lookup starts the gateway even so. It must not be a file that the command can write. */
+        if (policy->workdir == WORKDIR_WRITE || policy->write.count > 0)
+            find_program(uplink, &(struct error){0});
+        return 0;
+    }
+    if (find_program(uplink, error) < 0 || briefing_make(&uplink->briefing, request, error) < 0)
+        return -error->code;
+    for (size_t i = 0; i < network->publish.count; i++)
+        if (publish(uplink, &network->publish.items[i], error) < 0)
+            return -error->code;
+    return decide_needs_authority(network) ? fetch_authority(uplink, error) : 0;
+}
+
+static int watch_outlets(int first_use, const struct outlets *outlets)
+{
+    for (size_t i = 0; i < outlets->count; i++)
+        if (outlets->items[i].kind != OUTLET_SUPPLY &&
+            epoll_ctl(first_use, EPOLL_CTL_ADD, outlets->items[i].fd,
+                      &(struct epoll_event){.events = EPOLLIN}) < 0)
+            return -1;
+    return 0;
+}
+
+int uplink_attach(struct uplink *uplink, struct outlets *outlets, struct error *error)
+{
+    uplink->outlets = *outlets;
+    *outlets = (struct outlets){0};
+    traffic_note_enforcement(uplink->result, &uplink->request.policy->network, &uplink->outlets);
+    if (uplink->state == UPLINK_RUNNING) {
+        hand_over(uplink);
+        return 0;
+    }
+    if (uplink->outlets.count == 1) {
+        uplink->first_use = fcntl(uplink->outlets.items[0].fd, F_DUPFD_CLOEXEC, 0);
+    } else {
+        uplink->first_use = epoll_create1(EPOLL_CLOEXEC);
+        if (watch_outlets(uplink->first_use, &uplink->outlets) < 0 ||
+            watch_outlets(uplink->first_use, &uplink->published) < 0)
+            close_fd(&uplink->first_use);
+    }
+    return uplink->first_use < 0 ? fail(error, errno, "cannot watch the sandbox's network") : 0;
+}
+
+struct pollfd uplink_watch(const struct uplink *uplink)
+{
+    return (struct pollfd){
+        .fd = uplink->state == UPLINK_WAITING ? uplink->first_use : uplink->channel,
+        .events = POLLIN,
+    };
+}
+
+static void start_late(struct uplink *uplink)
+{
+    struct error error;
+    if (start(uplink, &error) == 0) {
+        hand_over(uplink);
+        return;
+    }
+    shut_down(uplink);
+    traffic_note_loss(uplink->result, &error);
+}
+
+static void take_report(struct uplink *uplink, uint64_t deadline_ms)
+{
+    struct report report = {0};
+    struct error error;
+    if (receive(uplink, &report, deadline_ms, &error) < 0)
+        traffic_note_loss(uplink->result, &error);
+    else if (report.kind == REPORT_FINISHED)
+        shut_down(uplink);
+    else
+        traffic_note_report(uplink->result, &report, uplink->request.policy);
+}
+
+void uplink_advance(struct uplink *uplink)
+{
+    if (uplink->state == UPLINK_WAITING)
+        start_late(uplink);
+    else if (uplink->state == UPLINK_RUNNING)
+        take_report(uplink, 0);
+}
+
+void uplink_finish(struct uplink *uplink, bool drain)
+{
+    /* A command can connect, write and exit before the supervisor has seen any of it. */
+    struct pollfd used = uplink_watch(uplink);
+    if (uplink->state == UPLINK_WAITING && poll(&used, 1, 0) > 0)
+        start_late(uplink);
+    if (uplink->state == UPLINK_RUNNING)
+        give_order(uplink, ORDER_FINISH, drain ? DRAIN_MS : 0, -1);
+    uint64_t deadline_ms = now_ms() + GATEWAY_PATIENCE_MS;
+    while (uplink->state == UPLINK_RUNNING && now_ms() <= deadline_ms + 1)
+        take_report(uplink, deadline_ms);
+    shut_down(uplink);
+}
+
+void uplink_free(struct uplink *uplink)
+{
+    shut_down(uplink);
+    briefing_free(&uplink->briefing);
+}

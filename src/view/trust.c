@@ -1,0 +1,104 @@
+/* Makes programs inside trust the sandbox's own CA and the caller's, with no set-up of theirs. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/io.h"
+#include "host/certificates.h"
+#include "view/keystore.h"
+#include "view/parts.h"
+
+static const char *const system_keystores[] = {
+    "/etc/ssl/certs/java/cacerts",
+    "/etc/pki/java/cacerts",
+    "/var/lib/ca-certificates/java-cacerts",
+};
+
+static int add_file(struct view *view, const char *inside, const struct buffer *content)
+{
+    struct mount *mount = view_add(view, MOUNT_TEXT, inside, NULL);
+    if (!mount)
+        return view_failure(view);
+    return content->failed || mount_set_text(mount, buffer_text(content), content->length) < 0
+               ? out_of_memory(view->error)
+               : 0;
+}
+
+/* Is there a host file at `path` that the command sees, and that has not been replaced yet? */
+static bool is_replaceable(const struct view *view, const char *path, char *real)
+{
+    if (!realpath(path, real) || !view_shows(view, real))
+        return false;
+    for (size_t i = 0; i < view->hidden.count; i++)
+        if (path_within(real, view->hidden.items[i]))
+            return false;
+    return true;
+}
+
+static int replace_keystore(struct view *view, const char *path, const struct buffer *bundle)
+{
+    char real[PATH_MAX];
+    auto_buffer struct buffer own = {0};
+    auto_buffer struct buffer store = {0};
+    /* Its content goes to the command, so it must be a file that anyone may read. */
+    struct stat info;
+    if (!is_replaceable(view, path, real) || stat(real, &info) < 0)
+        return 0;
+    if ((info.st_mode & S_IROTH) && read_file(AT_FDCWD, real, &own, CERTIFICATES_BYTES_MAX) == 0 &&
+        keystore_is_jks(&own))
+        keystore_make(&store, &own, view->request.certificates);
+    else
+        keystore_make(&store, NULL, buffer_text(bundle));
+    return add_file(view, real, &store);
+}
+
+static int replace_in_java_home(struct view *view, const char *home, const struct buffer *bundle)
+{
+    static const char *const places[] = {"lib/security/cacerts", "jre/lib/security/cacerts"};
+    char path[PATH_MAX];
+    for (size_t i = 0; home && home[0] == '/' && i < COUNT_OF(places); i++)
+        if (path_join(path, home, places[i]) == 0 && replace_keystore(view, path, bundle) < 0)
+            return view_failure(view);
+    return 0;
+}
+
+/* A JDK that did not come with the system has a store of its own. */
+static int replace_keystores(struct view *view, const struct buffer *bundle)
+{
+    int status = replace_in_java_home(view, getenv("JAVA_HOME"), bundle);
+    for (size_t i = 0; status == 0 && i < COUNT_OF(system_keystores); i++)
+        status = replace_keystore(view, system_keystores[i], bundle);
+    for (const char *folders = getenv("PATH"); status == 0 && folders;) {
+        char java[PATH_MAX];
+        char home[PATH_MAX];
+        const char *end = strchrnul(folders, ':');
+        if (path_format(java, "%.*s/java", (int)(end - folders), folders) == 0 &&
+            access(java, X_OK) == 0 && realpath(java, home)) {
+            path_drop_last(home);
+            path_drop_last(home);
+            status = replace_in_java_home(view, home, bundle);
+        }
+        folders = *end ? end + 1 : NULL;
+    }
+    return status;
+}
+
+int view_add_trust(struct view *view)
+{
+    const char *added = view->request.certificates;
+    if (!added[0])
+        return 0;
+    auto_buffer struct buffer bundle = {0};
+    for (const char *const *path = system_bundles; *path && bundle.length == 0; path++)
+        certificates_read(*path, &bundle);
+    buffer_append_text(&bundle, added);
+    if (!view_add(view, MOUNT_TEXT, ADDED_CERTIFICATES, added) ||
+        add_file(view, ALL_CERTIFICATES, &bundle) < 0)
+        return view_failure(view);
+    /* For programs that heed no variable, or that are started without the environment. */
+    for (const char *const *path = system_bundles; *path; path++) {
+        char real[PATH_MAX];
+        if (is_replaceable(view, *path, real) && add_file(view, real, &bundle) < 0)
+            return view_failure(view);
+    }
+    return replace_keystores(view, &bundle);
+}
