@@ -8,100 +8,24 @@ import argparse
 import json
 import os
 import platform
-import random
 import re
 import shutil
-import statistics
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
+from bubblewrap import bwrap_like, bwrap_showing
 from harness import Site, available_users, open_site
+from network import measure_network
+from timing import Case, judge, medians, show_ratio
 
 PROJECT_FILES = 100_000
 FEW_CHANGES = 10
 MANY_CHANGES = (10_000, 100_000)
 C_FILES = 60
 DEFAULT_CORES = 2  # what a sandbox gets, so the build outside takes no more
-
-# What src/view/system.c and src/view/own.c put in a sandbox.
-SYSTEM_FOLDERS = ["/bin", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/sbin", "/usr"]
-SYSTEM_DATA = [
-    "/sys/devices/system/cpu",
-    "/sys/kernel/mm/transparent_hugepage",
-    "/var/cache/fontconfig",
-    "/var/lib/alternatives",
-    "/var/lib/ca-certificates",
-    "/var/lib/ghc",
-    "/var/lib/texmf",
-]
-PRIVATE_FOLDERS = ["/dev/shm", "/tmp", "/var/tmp", "/output", "/workspace"]
-OWN_FILES = ["group", "hostname", "hosts", "nsswitch.conf", "passwd", "resolv.conf"]
-
-
-@dataclass(frozen=True)
-class Case:
-    folder: Path
-    command: list[str]
-    tidy: Callable[[], None] = lambda: None
-    prepare: Callable[[], None] = lambda: None
-
-
-def time_once(site: Site, case: Case) -> float:
-    """Milliseconds from spawn to exit. The subprocess module would add its own work to them."""
-    case.prepare()
-    os.chdir(case.folder)
-    program = shutil.which(case.command[0]) or case.command[0]
-    environment = site.environment
-    streams = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1)]
-    start = time.perf_counter()
-    pid = os.posix_spawn(program, case.command, environment, file_actions=streams)
-    _, status = os.waitpid(pid, 0)
-    elapsed = time.perf_counter() - start
-    if status != 0:
-        raise SystemExit(f"failed: {' '.join(case.command)}")
-    case.tidy()
-    return elapsed * 1000
-
-
-def medians(site: Site, cases: list[Case], rounds: int) -> list[float]:
-    """Shuffles each round, since the kernel clears up after one sandbox during the next."""
-    samples: list[list[float]] = [[] for _ in cases]
-    with site.user.acting():
-        for _ in range(1 + rounds):
-            for index in random.sample(range(len(cases)), len(cases)):
-                samples[index].append(time_once(site, cases[index]))
-    return [statistics.median(times[1:]) for times in samples]  # the first warms the caches
-
-
-def judge(value: float, target: float) -> str:
-    return f"target {target:.2f}: {'met' if value <= target else 'MISSED'}"
-
-
-def show_ratio(label: str, ours: float, peer: float, target: float | None = None) -> None:
-    verdict = f"  {judge(ours / peer, target)}" if target else ""
-    print(f"  {label:<44}{ours:9.2f} ms /{peer:9.2f} ms = {ours / peer:.2f}{verdict}")
-
-
-def bwrap_showing(paths: list[str]) -> list[str]:
-    command = ["bwrap", "--unshare-all", "--proc", "/proc", "--dev", "/dev"]
-    for path in filter(os.path.exists, paths):
-        is_link = os.path.islink(path)
-        command += ["--symlink", os.readlink(path), path] if is_link else ["--ro-bind", path, path]
-    return command
-
-
-def bwrap_like(site: Site, project: Path) -> list[str]:
-    """The sandbox's folders and devices, but no overlay, limit, Landlock or filter."""
-    command = bwrap_showing(SYSTEM_FOLDERS + SYSTEM_DATA)
-    for path in [*PRIVATE_FOLDERS, site.environment["HOME"]]:
-        command += ["--tmpfs", path]
-    for path in (f"/etc/{name}" for name in OWN_FILES):
-        if os.path.isfile(path) and not os.path.islink(path):
-            command += ["--ro-bind", path, path]
-    return [*command, "--dir", "/input", "--bind", str(project), str(project)]
 
 
 def measure_start_up(site: Site, options: argparse.Namespace) -> None:
@@ -303,6 +227,7 @@ MEASURES = {
     "build": measure_build,
     "memory": measure_memory,
     "review": measure_review,
+    "network": measure_network,
 }
 
 
@@ -312,6 +237,10 @@ def main() -> None:
     parser.add_argument("--starts", type=int, default=300, help="samples of each start-up")
     parser.add_argument("--builds", type=int, default=9, help="samples of each build")
     parser.add_argument("--reviews", type=int, default=3, help="samples of each large review")
+    parser.add_argument("--transfers", type=int, default=9, help="samples of each network client")
+    parser.add_argument(
+        "--first-requests", type=int, default=1000, help="starts that must lose none"
+    )
     options = parser.parse_args()
     print(describe_machine())
     for user in available_users():

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+GATEWAY = "holdfast-gateway"
+
 
 @dataclass(frozen=True)
 class User:
@@ -96,6 +98,8 @@ def open_site(user: User) -> Iterator[Site]:
         site.folder(".")
         site.folder("home")
         # The build may lie where this user cannot go.
-        shutil.copyfile(os.environ["HOLDFAST"], site.holdfast)
-        os.chmod(site.holdfast, 0o755)
+        built = Path(os.environ["HOLDFAST"])
+        for source, name in ((built, "holdfast"), (built.with_name(GATEWAY), GATEWAY)):
+            shutil.copyfile(source, site.path / name)
+            (site.path / name).chmod(0o755)
         yield site

@@ -227,19 +227,19 @@ static void read_reply_head(struct session *session)
         (outside->broken ? close_abruptly : close_gently)(session);
 }
 
+/* The reply is complete. It may have come early, and then the rest of the request still goes. */
 static void finish(struct session *session)
 {
     struct exchange *exchange = session->exchange;
-    bool is_whole = exchange->request.stage == COMPLETE;
-    if (exchange->has_switched && is_whole)
-        session_go(session, tunnel_step);
-    else if (exchange->has_switched)
-        return;
-    /* After an early reply, the server might take the rest of the body for another request. */
-    else if (exchange->passage.is_last || !is_whole)
+    bool is_sent = exchange->request.stage == COMPLETE && !stream_has_queued(&session->outside);
+    if (exchange->has_switched) {
+        if (exchange->request.stage == COMPLETE)
+            session_go(session, tunnel_step);
+    } else if (is_sent ? exchange->passage.is_last : server_has_left(session)) {
         close_gently(session);
-    else
+    } else if (is_sent) {
         await_request(session);
+    }
 }
 
 static void exchange_step(struct session *session)

@@ -41,6 +41,8 @@ int gateway_start(struct gateway *gateway, struct error *error)
             return out_of_memory(error);
     if (settings->network.mode == NETWORK_NONE)
         return 0;
+    if (names_enter_listed(&gateway->names, &settings->network) < 0)
+        return out_of_memory(error);
     gateway->resolver = resolver_new(gateway->events, wake_those_resolving, gateway);
     return gateway->resolver ? 0 : fail(error, EIO, "cannot read the host's resolver settings");
 }

@@ -1,16 +1,8 @@
 #include "gateway/names.h"
 
-#include <arpa/inet.h>
 #include <search.h>
 #include <stdio.h>
 #include <string.h>
-
-#include "base/list.h"
-
-/* STAND_IN_RANGE. Its lower half is left for the sandbox's own address. */
-#define RANGE_START 0xc6120000U
-#define RANGE_SIZE 0x20000U
-#define FIRST_NAME (RANGE_START + RANGE_SIZE - NAMES_MAX - 1)
 
 static int compare_text(const void *left, const void *right)
 {
@@ -41,7 +33,7 @@ struct name_entry *names_enter(struct names *names, const struct host *host)
 
 struct address name_address(const struct name_entry *entry)
 {
-    return address_of_ipv4(&(uint32_t){htonl(FIRST_NAME + entry->index)});
+    return made_up_address(entry->index);
 }
 
 struct host name_host(const struct name_entry *entry)
@@ -51,22 +43,27 @@ struct host name_host(const struct name_entry *entry)
     return host;
 }
 
-static uint32_t number_of(const struct address *address)
-{
-    uint32_t number;
-    memcpy(&number, address->bytes + IPV4_OFFSET, sizeof number);
-    return ntohl(number);
-}
-
 bool names_own(const struct address *address)
 {
-    return address_is_ipv4(address) && number_of(address) - RANGE_START < RANGE_SIZE;
+    return address_is_in(address, MADE_UP_RANGE);
 }
 
 struct name_entry *names_at(const struct names *names, const struct address *address)
 {
-    uint32_t index = number_of(address) - FIRST_NAME;
-    return address_is_ipv4(address) && index < names->count ? names->entries[index] : NULL;
+    uint32_t index = made_up_index(address);
+    return index < names->count ? names->entries[index] : NULL;
+}
+
+int names_enter_listed(struct names *names, const struct network_policy *network)
+{
+    auto_strings struct strings listed = {0};
+    int status = made_up_list_names(network, &listed);
+    for (size_t i = 0; status == 0 && i < listed.count; i++) {
+        struct host host = {0};
+        snprintf(host.text, sizeof host.text, "%s", listed.items[i]);
+        status = names_enter(names, &host) ? 0 : -ENOMEM;
+    }
+    return status;
 }
 
 static void keep(void *text)

@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "policy/endpoint.h"
+#include "policy/made_up.h"
 
 enum {
-    NAMES_MAX = 65536
+    NAMES_MAX = MADE_UP_COUNT
 };
 
 struct name_entry {
@@ -23,13 +23,16 @@ struct names {
     void *tree;
 };
 
+/* First of all: the names that the sandbox's /etc/hosts has. Returns 0 or -ENOMEM. */
+int names_enter_listed(struct names *names, const struct network_policy *network);
+
 /* Finds or adds. Returns NULL if there is no room. */
 struct name_entry *names_enter(struct names *names, const struct host *host);
 
 struct address name_address(const struct name_entry *entry);
 struct host name_host(const struct name_entry *entry);
 
-/* Is it in STAND_IN_RANGE? */
+/* Is it in MADE_UP_RANGE? */
 bool names_own(const struct address *address);
 
 /* NULL if no name has this address. */

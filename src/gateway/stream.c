@@ -212,12 +212,17 @@ bool stream_is_drained(const struct stream *stream)
     return stream->ended && stream->in.length == 0;
 }
 
+bool stream_has_queued(const struct stream *stream)
+{
+    return stream->pipe || stream->out.length > 0;
+}
+
 bool stream_has_unsent(const struct stream *stream)
 {
     int queued = 0;
     if (!stream_is_open(stream) || stream->deaf || stream->broken)
         return false;
-    return stream->pipe || stream->out.length > 0 ||
+    return stream_has_queued(stream) ||
            (ioctl(stream->fd, SIOCOUTQNSD, &queued) == 0 && queued > 0);
 }
 

@@ -66,7 +66,10 @@ bool stream_is_full(const struct stream *stream);
 /* Has it ended, with all that came taken from `in`? */
 bool stream_is_drained(const struct stream *stream);
 
-/* Is anything waiting to be sent, here or in the kernel? Only time tells when that changes. */
+/* Is anything waiting to be sent? */
+bool stream_has_queued(const struct stream *stream);
+
+/* The same, here or in the kernel. No event tells when that changes. */
 bool stream_has_unsent(const struct stream *stream);
 
 void stream_close(struct stream *stream);

@@ -160,14 +160,10 @@ static int listen_on_loopback(const struct maker *maker, const struct rule *rule
 static int for_each_rule(const struct maker *maker,
                          int (*step)(const struct maker *, const struct rule *))
 {
-    const struct network_policy *network = maker->network;
     int status = 0;
-    for (size_t list = 0; list <= network->secrets.count; list++) {
-        const struct rules *rules =
-            list ? &network->secrets.items[list - 1].hosts : &network->allow;
-        for (size_t i = 0; status == 0 && i < rules->count; i++)
-            status = step(maker, &rules->items[i]);
-    }
+    const struct rule *rule;
+    for (size_t i = 0; status == 0 && (rule = network_grant_at(maker->network, i)); i++)
+        status = step(maker, rule);
     return status;
 }
 

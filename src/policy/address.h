@@ -6,7 +6,7 @@
 #include "base/error.h"
 
 /* Inside a sandbox these stand for names, so no rule can mean a real host there. */
-#define STAND_IN_RANGE "198.18.0.0/15"
+#define MADE_UP_RANGE "198.18.0.0/15"
 
 /* Where a sandbox sends its DNS questions. */
 #define RESOLVER_IPV4 "127.0.0.53"

@@ -15,6 +15,7 @@ policy = declare_dependency(
         'field.c',
         'fix.c',
         'load.c',
+        'made_up.c',
         'method.c',
         'nearest.c',
         'network.c',

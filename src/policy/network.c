@@ -54,6 +54,17 @@ int network_policy_finish(struct network_policy *network, bool mode_is_named, st
     return publications_check(network, error);
 }
 
+const struct rule *network_grant_at(const struct network_policy *network, size_t index)
+{
+    const struct rules *rules = &network->allow;
+    for (size_t next = 0; index >= rules->count; rules = &network->secrets.items[next++].hosts) {
+        if (next == network->secrets.count)
+            return NULL;
+        index -= rules->count;
+    }
+    return &rules->items[index];
+}
+
 void network_policy_free(struct network_policy *network)
 {
     rules_free(&network->allow);

@@ -38,9 +38,9 @@ static int check_literal(const struct host *host, struct error *error)
 {
     if (address_classify(&host->address) == ADDRESS_UNUSABLE)
         return refuse(error, "%s is not the address of one host", host->text);
-    if (address_is_in(&host->address, STAND_IN_RANGE))
+    if (address_is_in(&host->address, MADE_UP_RANGE))
         return refuse(error,
-                      "%s is in " STAND_IN_RANGE ", which stands for names in a sandbox; "
+                      "%s is in " MADE_UP_RANGE ", which stands for names in a sandbox; "
                       "give the host's name",
                       host->text);
     if (address_is_in(&host->address, RESOLVER_IPV4))

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "host/git.h"
-#include "jail/addresses.h"
+#include "policy/made_up.h"
 #include "view/parts.h"
 
 #define FALLBACK_HOME "/home/user"
@@ -21,8 +21,6 @@ static const struct {
 
 static const char *const fixed_files[][2] = {
     {"/etc/hostname", SANDBOX_HOST_NAME "\n"},
-    {"/etc/hosts", "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n"
-                   "127.0.1.1 " SANDBOX_HOST_NAME "\n"},
     {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
     {"/etc/resolv.conf", "nameserver " RESOLVER_IPV4 "\n"},
 };
@@ -47,6 +45,20 @@ static int add_accounts(struct view *view)
                   caller->inside.gid);
     int status = add_text(view, "/etc/passwd", &users);
     return status < 0 ? status : add_text(view, "/etc/group", &groups);
+}
+
+static int add_hosts(struct view *view)
+{
+    auto_buffer struct buffer hosts = {0};
+    auto_strings struct strings names = {0};
+    buffer_append_text(&hosts, "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n"
+                               "127.0.1.1 " SANDBOX_HOST_NAME "\n");
+    hosts.failed |= made_up_list_names(&view->request.policy->network, &names) < 0;
+    for (uint32_t i = 0; i < names.count; i++) {
+        struct address address = made_up_address(i);
+        buffer_printf(&hosts, "%s %s\n", address_spell(&address).text, names.items[i]);
+    }
+    return add_text(view, "/etc/hosts", &hosts);
 }
 
 /* The home keeps its path, because toolchains in it have that path built in. */
@@ -94,6 +106,5 @@ int view_add_own_folders(struct view *view)
     for (size_t i = 0; i < COUNT_OF(fixed_files); i++)
         if (!view_add(view, MOUNT_TEXT, fixed_files[i][0], fixed_files[i][1]))
             return view_failure(view);
-    int status = add_home(view);
-    return status < 0 ? status : add_accounts(view);
+    return add_hosts(view) < 0 || add_home(view) < 0 ? view_failure(view) : add_accounts(view);
 }

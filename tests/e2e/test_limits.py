@@ -325,6 +325,7 @@ class TestEnforced:
             "cpu_time": "sampled",
             "storage": "tmpfs",
             "syscalls": "seccomp",
+            "network": "namespace",
         }
 
     @root_only

@@ -16,7 +16,8 @@ def assert_out_of_reach(caller, path, *flags):
 def test_the_only_network_is_a_loopback(caller, mode):
     result = caller.py("import socket; print(socket.if_nameindex())", "--network", mode)
     assert "'lo'" in result.stdout and "eth" not in result.stdout
-    assert caller.prints("tail -n +2 /proc/net/route", "--network", mode) == ""
+    routes = caller.prints("tail -n +2 /proc/net/route | cut -f 1", "--network", mode)
+    assert routes == ("" if mode == "none" else "lo")
 
 
 def test_the_hosts_loopback_is_another(caller):

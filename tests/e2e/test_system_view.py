@@ -131,7 +131,7 @@ def test_a_resolver_file_that_links_into_run_is_replaced(caller):
     caller.mkdir(caller.folder / "over-etc")
     caller.link(caller.folder / "over-etc/resolv.conf", "../run/absent/stub-resolv.conf")
     caller.add_to_system("/etc", {})
-    assert caller.prints("cat /etc/resolv.conf") == "nameserver 127.0.0.1"
+    assert caller.prints("cat /etc/resolv.conf") == "nameserver 127.0.0.53"
 
 
 def test_the_ca_store_is_the_hosts(caller):
