@@ -1,9 +1,11 @@
 #include "jail/outlets.h"
 
+#include <fcntl.h>
 #include <linux/netlink.h>
 #include <string.h>
 
 #include "base/channel.h"
+#include "base/io.h"
 #include "base/list.h"
 #include "base/sockets.h"
 #include "compiled_capture.h"
@@ -186,6 +188,9 @@ int outlets_make(const struct network_policy *network, int channel, struct error
     struct maker maker = {.network = network, .family = &ipv4, .channel = channel};
     int status = open_outlet(&maker, OUTLET_RESOLVER, RESOLVER_IPV4, RESOLVER_PORT);
     if (status == 0 && network->mode != NETWORK_NONE) {
+        /* Loopback has no congestion, and the pacing of BBR, where that is the default, is costly.
+         */
+        write_setting(AT_FDCWD, "/proc/sys/net/ipv4/tcp_congestion_control", "reno");
         status = tell_kernel(NETLINK_ROUTE, ipv4.routing);
         if (status == 0)
             status = open_family(&maker);
