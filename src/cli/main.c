@@ -23,7 +23,7 @@ static const struct command {
 static void print_help(FILE *out)
 {
     fputs("Usage: holdfast COMMAND [OPTIONS]\n\n"
-          "Runs programs with only the files and resources that a policy grants.\n\n"
+          "Runs programs with only the files, network and resources that a policy grants.\n\n"
           "Commands:\n",
           out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)

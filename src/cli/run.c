@@ -19,14 +19,16 @@ static void print_help(void)
 {
     fputs("Usage: holdfast run [OPTIONS] [--] COMMAND [ARG...]\n\n"
           "Runs a command in a fresh sandbox. It sees the system, your toolchains and a private\n"
-          "view of the current folder, and nothing else of this machine or the network.\n\n"
+          "view of the current folder. The rest of this machine, and the network, need a grant.\n\n"
           "Options:\n",
           stdout);
     options_print_help(stdout);
     fputs("\nExit codes: the command's own; 128+N for signal N; 124 for a timeout; 125 if nothing\n"
           "ran; 126 if the command cannot be executed; 127 if it was not found.\n\n"
-          "Example:\n"
-          "  holdfast run --read ~/data --memory 512M -- python3 analyse.py\n",
+          "Examples:\n"
+          "  holdfast run --read ~/data --memory 512M -- python3 analyse.py\n"
+          "  holdfast run --secret API_TOKEN@api.example.com --allow '*.example.org' -- node "
+          "agent.js\n",
           stdout);
 }
 
