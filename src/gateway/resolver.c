@@ -58,9 +58,9 @@ static void watch_socket(void *argument, ares_socket_t fd, int reads, int writes
             event_drop(slot);
         vacant = *slot ? vacant : slot;
     }
-    short what = (short)((reads ? EV_READ : 0) | (writes ? EV_WRITE : 0));
-    if (what && vacant &&
-        (*vacant = event_new(resolver->events, fd, what | EV_PERSIST, on_event, resolver)))
+    short what = (short)(EV_PERSIST | (reads ? EV_READ : 0) | (writes ? EV_WRITE : 0));
+    if ((reads || writes) && vacant &&
+        (*vacant = event_new(resolver->events, fd, what, on_event, resolver)))
         event_add(*vacant, NULL);
 }
 

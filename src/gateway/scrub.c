@@ -34,7 +34,7 @@ static void index_tails(struct needles *needles)
     size_t width = 8;
     for (size_t i = 0; i < needles->count; i++)
         width = smaller(width, needles->items[i].length);
-    needles->tail_mask = UINT64_MAX >> (64 - 8 * width);
+    needles->tail_mask = width == 8 ? UINT64_MAX : (UINT64_C(1) << 8 * width) - 1;
     memset(needles->tails, 0, sizeof needles->tails);
     for (size_t i = 0; i < needles->count; i++) {
         const struct needle *needle = &needles->items[i];

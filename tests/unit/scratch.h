@@ -48,7 +48,7 @@ static inline void add_folder(const char *path)
 
 static inline void add_file(const char *path)
 {
-    assert_int_equal(create_file(scratch, path, "content", 0600), 0);
+    assert_int_equal(create_file(scratch, path, "content", 7, 0600), 0);
 }
 
 static inline void add_link(const char *path, const char *target)

@@ -63,7 +63,7 @@ TEST(a_lease_holds_against_a_sweep_at_the_same_time)
         char name[PATH_MAX];
         path_format(name, "run-%d", i);
         auto_close int lease = lease_take(scratch, name, 0700);
-        lost += lease < 0 || create_file(lease, "work", "", 0600) < 0 || !exists(name);
+        lost += lease < 0 || create_file(lease, "work", "", 0, 0600) < 0 || !exists(name);
     }
     kill(sweeper, SIGKILL);
     assert_int_equal(waitpid(sweeper, NULL, 0), sweeper);

@@ -143,7 +143,8 @@ static int enter_folder(__attribute__((unused)) void **state)
     char name[] = "/tmp/holdfast-options-XXXXXX";
     if (!mkdtemp(name) || chdir(name) < 0 || !getcwd(folder, sizeof folder))
         return -1;
-    return mkdir("sub", 0700) < 0 || create_file(AT_FDCWD, "sub/p.yaml", policy_text, 0600) < 0;
+    return mkdir("sub", 0700) < 0 ||
+           create_file(AT_FDCWD, "sub/p.yaml", policy_text, strlen(policy_text), 0600) < 0;
 }
 
 static int remove_folder(__attribute__((unused)) void **state)

@@ -21,7 +21,7 @@ static void add_chain(const char *top, int depth, mode_t mode)
         auto_close int parent = move_fd(&folder);
         folder = make_folders(parent, "one-level-further-down", 0700);
         assert_true(folder >= 0);
-        assert_int_equal(create_file(parent, "file", "", mode), 0);
+        assert_int_equal(create_file(parent, "file", "", 0, mode), 0);
         assert_int_equal(chmod_handle(parent, mode), 0);
     }
 }
