@@ -17,10 +17,12 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "terminal", "trees")
+pytest.register_assert_rewrite("harness", "inside", "network", "terminal", "trees", "wire")
 
 import machine  # noqa: E402
+from certificates import Certificates  # noqa: E402
 from harness import GATEWAY, Caller  # noqa: E402
+from network import Network  # noqa: E402
 
 MARKERS = {
     "root_only": "the caller is root",
@@ -100,3 +102,15 @@ def caller(request, scratch, homes):
     caller = Caller(scratch / "holdfast", parent / f"t{next(NUMBERS)}", request.param == "root")
     yield caller
     caller.close()
+
+
+@pytest.fixture(scope="session")
+def certificates(scratch):
+    return Certificates(scratch / "certificates")
+
+
+@pytest.fixture
+def net(caller, certificates):
+    """Names and servers for a sandbox to reach. Mark the test with needs_root."""
+    assert machine.IS_ROOT, "without root, the tests have no network of their own"
+    return Network(caller, certificates)
