@@ -28,7 +28,9 @@ NOTHING_RAN = 125
 GATEWAY = "holdfast-gateway"
 
 SANITIZER_EXIT = 86
-SANITIZER_REPORT = re.compile(r"==\d+==ERROR: \w+Sanitizer|\.[ch]:\d+:\d+: runtime error:")
+SANITIZER_REPORT = re.compile(
+    r"==\d+==ERROR: \w+Sanitizer|\w+Sanitizer: CHECK failed|\.[ch]:\d+:\d+: runtime error:"
+)
 # No finding: the leak checker says this when the end of a test kills holdfast under its hands.
 KILLED_IN_LEAK_CHECK = re.compile(
     r"==\d+==(Unable to get registers from thread|Running thread \d+ was not suspended).*"
