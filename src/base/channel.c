@@ -66,7 +66,7 @@ int channel_receive(int channel, void *message, size_t size, struct fds *fds)
     if ((size_t)length == size && !(header.msg_flags & (MSG_TRUNC | MSG_CTRUNC)))
         return 0;
     fds_close(fds);
-    return length == 0 ? -EPIPE : -EPROTO;
+    return length == 0 ? -EPIPE : header.msg_flags & MSG_CTRUNC ? -EMFILE : -EPROTO;
 }
 
 void channel_discard(struct fds *fds)

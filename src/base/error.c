@@ -10,27 +10,41 @@ static void append(struct error *error, const char *text)
     snprintf(error->message + used, sizeof error->message - used, ": %s", text);
 }
 
+PRINTF_LIKE(4, 0)
+static int set(struct error *error, int code, bool refused, const char *format, va_list arguments)
+{
+    vsnprintf(error->message, sizeof error->message, format, arguments);
+    error->code = code > 0 ? code : EIO;
+    error->refused = refused;
+    return -error->code;
+}
+
 int fail(struct error *error, int code, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error->message, sizeof error->message, format, arguments);
+    int status = set(error, code, false, format, arguments);
     va_end(arguments);
-    error->code = code > 0 ? code : EIO;
-    error->refused = false;
     append(error, strerror(error->code));
-    return -error->code;
+    return status;
+}
+
+int fail_plainly(struct error *error, int code, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int status = set(error, code, false, format, arguments);
+    va_end(arguments);
+    return status;
 }
 
 int refuse(struct error *error, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error->message, sizeof error->message, format, arguments);
+    int status = set(error, EINVAL, true, format, arguments);
     va_end(arguments);
-    error->code = EINVAL;
-    error->refused = true;
-    return -EINVAL;
+    return status;
 }
 
 int error_prefix(struct error *error, const char *format, ...)

@@ -17,6 +17,9 @@ struct error {
 /* Something went wrong. The text of `code` follows the message. Returns -code. */
 int fail(struct error *error, int code, const char *format, ...) PRINTF_LIKE(3, 4);
 
+/* The same, where the text of `code` would add nothing. */
+int fail_plainly(struct error *error, int code, const char *format, ...) PRINTF_LIKE(3, 4);
+
 /* The request is not acceptable. The message names the cause and the fix. Returns -EINVAL. */
 int refuse(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
 

@@ -5,6 +5,10 @@
 
 #include "base/scope.h"
 
+enum {
+    KEEPALIVE_AFTER_SECONDS = 15
+};
+
 static const uint8_t ipv4_prefix[12] = {[10] = 0xff, [11] = 0xff};
 
 union socket_address socket_address_of(const uint8_t address[16], uint16_t port)
@@ -45,12 +49,20 @@ int socket_turn_on(int fd, int level, int option)
     return or_errno(setsockopt(fd, level, option, &(int){1}, sizeof(int)));
 }
 
+int socket_tune_for_relay(int fd)
+{
+    int status = socket_turn_on(fd, IPPROTO_TCP, TCP_NODELAY);
+    if (status < 0)
+        return status;
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_AFTER_SECONDS}, sizeof(int));
+    return socket_turn_on(fd, SOL_SOCKET, SO_KEEPALIVE);
+}
+
 int socket_serve(int fd, const union socket_address *where)
 {
     if (where->any.sa_family == AF_INET6)
         socket_turn_on(fd, IPPROTO_IPV6, IPV6_V6ONLY);
-    /* Accepted sockets inherit this. A relay that waited to fill a packet would stall for 40 ms. */
-    int is_stream = socket_turn_on(fd, IPPROTO_TCP, TCP_NODELAY) == 0;
+    int is_stream = socket_tune_for_relay(fd) == 0; /* Accepted sockets inherit that. */
     if (is_stream)
         socket_turn_on(fd, SOL_SOCKET, SO_REUSEADDR);
     if (bind(fd, &where->any, socket_address_size(where)) < 0)

@@ -21,5 +21,8 @@ uint16_t socket_address_read(const union socket_address *where, uint8_t address[
 int socket_open(int family, int type);
 int socket_turn_on(int fd, int level, int option);
 
+/* For a relay: no waiting to fill a packet, and probes that find a peer who has silently gone. */
+int socket_tune_for_relay(int fd);
+
 /* Binds, and listens if it is a stream. An IPv6 socket takes no IPv4. */
 int socket_serve(int fd, const union socket_address *where);

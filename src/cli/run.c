@@ -36,7 +36,7 @@ static int add_steering(struct strings *steering, const char *path, struct error
 {
     char folder[PATH_MAX];
     char absolute[PATH_MAX];
-    if (!path)
+    if (!path || !path[0])
         return 0;
     if (path[0] != '/' && !getcwd(folder, sizeof folder))
         return fail(error, errno, "cannot find the current folder");
@@ -51,7 +51,8 @@ static int run(const struct options *options, struct result *result, struct erro
         return refuse(error, "no command was given. Try: holdfast run -- python3 analyse.py");
     auto_strings struct strings steering = {0};
     if (add_steering(&steering, options->policy_file, error) < 0 ||
-        add_steering(&steering, options->result_file, error) < 0)
+        add_steering(&steering, options->result_file, error) < 0 ||
+        add_steering(&steering, getenv("SSL_CERT_FILE"), error) < 0)
         return -error->code;
     struct sandbox_request request = {
         .policy = &options->policy,

@@ -11,7 +11,8 @@
 #include "gateway/tunnel.h"
 
 enum {
-    IDLE_PATIENCE_MS = 300000 /* between requests */
+    IDLE_PATIENCE_MS = 300000, /* between requests */
+    LAST_REPLY_PATIENCE_MS = 1000,
 };
 
 enum stage {
@@ -31,6 +32,8 @@ struct exchange {
     struct half reply;
     struct passage passage;
     uint64_t head_began_ms; /* 0 until its first byte */
+    bool reads_replies;     /* Only requests name a host, so elsewhere replies pass as they are. */
+    bool has_sent;          /* any request */
     bool has_switched;      /* to another protocol */
     struct scrubber scrubber;
     struct buffer piece;
@@ -69,11 +72,41 @@ static bool server_has_left(struct session *session)
     return session->outside.ended || session->outside.in.length > 0;
 }
 
+/* Are replies passing that the gateway does not follow, so that one may be under way? */
+static bool replies_flow(const struct session *session)
+{
+    return !session->exchange->reads_replies && session->exchange->has_sent;
+}
+
 static bool head_is_overdue(struct session *session)
 {
     uint64_t began_ms = session->exchange->head_began_ms;
     return began_ms ? waker_is_past(&session->waker, began_ms + OPENING_PATIENCE_MS)
-                    : session_has_waited(session, IDLE_PATIENCE_MS);
+                    : !replies_flow(session) && session_has_waited(session, IDLE_PATIENCE_MS);
+}
+
+/* The server learns when its client has gone, or has closed its sending half. */
+static void watch_client(struct session *session)
+{
+    stream_fill(&session->inside);
+    if (stream_has_failed(&session->inside))
+        close_abruptly(session);
+    else if (stream_is_drained(&session->inside))
+        stream_end(&session->outside);
+}
+
+static void take_request_head(struct session *session)
+{
+    struct exchange *exchange = session->exchange;
+    if (!request_judge(session, &exchange->request.reader.head, &exchange->passage))
+        return;
+    if (exchange->reads_replies && server_has_left(session)) {
+        close_gently(session);
+        return;
+    }
+    exchange->reads_replies |= exchange->passage.upgrades;
+    upstream_begin(session);
+    enter(session, &exchange->request, AWAITING_UPSTREAM);
 }
 
 static void read_request_head(struct session *session)
@@ -81,26 +114,25 @@ static void read_request_head(struct session *session)
     struct exchange *exchange = session->exchange;
     struct http_reader *reader = &exchange->request.reader;
     struct stream *inside = &session->inside;
-    if (stream_is_full(inside))
-        return; /* A client that sends requests and reads no replies must not fill our memory. */
+    /* A client that sends requests faster than they or their replies go must not fill memory. */
+    if (stream_is_full(exchange->reads_replies ? inside : &session->outside))
+        return;
     stream_fill(inside);
-    if (inside->in.length > 0 && !exchange->head_began_ms)
-        exchange->head_began_ms = now_ms();
     session->has_changed |= inside->in.length > 0;
     enum http_progress progress = http_read_head(reader, &inside->in);
+    if (http_reader_has_begun(reader) && !exchange->head_began_ms)
+        exchange->head_began_ms = now_ms();
     if (progress == HTTP_BAD) {
         char reason[160];
         snprintf(reason, sizeof reason, "the request is not valid HTTP/1 (%s)", reader->problem);
         refuse_session(session, (struct objection){STATUS_BAD_REQUEST, .reason = reason});
-    } else if (progress == HTTP_DONE &&
-               !request_judge(session, &reader->head, &exchange->passage)) {
-        return;
-    } else if (server_has_left(session) ||
-               (progress == HTTP_MORE && (inside->ended || head_is_overdue(session)))) {
-        close_gently(session);
     } else if (progress == HTTP_DONE) {
-        upstream_begin(session);
-        enter(session, &exchange->request, AWAITING_UPSTREAM);
+        take_request_head(session);
+    } else if (replies_flow(session) && (inside->ended || inside->deaf)) {
+        watch_client(session);
+    } else if (inside->ended || head_is_overdue(session) ||
+               (exchange->reads_replies && server_has_left(session))) {
+        (replies_flow(session) ? close_abruptly : close_gently)(session);
     }
 }
 
@@ -115,6 +147,7 @@ static void send_request_head(struct session *session)
     struct exchange *exchange = session->exchange;
     request_write(session, &exchange->request.reader.head, &exchange->passage);
     await_reply(exchange);
+    exchange->has_sent = true;
     enter(session, &exchange->request, IN_BODY);
 }
 
@@ -127,7 +160,7 @@ static enum http_progress pass_body(struct http_reader *reader, struct stream *f
         return HTTP_DONE;
     if (!stream_is_drained(from))
         return HTTP_MORE;
-    return is_open_ended && !from->broken ? HTTP_DONE : HTTP_BAD;
+    return is_open_ended && !stream_has_failed(from) ? HTTP_DONE : HTTP_BAD;
 }
 
 /* `scrubber` may be NULL. What it holds back of a body that is cut short is never sent. */
@@ -142,7 +175,8 @@ static enum http_progress rewrite_body(struct exchange *exchange, struct http_re
     struct buffer *piece = &exchange->piece;
     buffer_truncate(piece, 0);
     enum http_progress progress = http_read_body(reader, &from->in, from->ended, piece);
-    if (from->broken && reader->head.framing == HTTP_UNTIL_CLOSE)
+    if (stream_is_drained(from) && stream_has_failed(from) &&
+        reader->head.framing == HTTP_UNTIL_CLOSE)
         progress = HTTP_BAD;
     if (scrubber) {
         buffer_truncate(&exchange->safe_piece, 0);
@@ -170,16 +204,6 @@ static void move_body(struct session *session, struct half *half, struct stream 
         enter(session, half, COMPLETE);
     else if (progress == HTTP_BAD)
         close_abruptly(session);
-}
-
-/* The server learns when its client has gone, or has closed its sending half. */
-static void watch_client(struct session *session)
-{
-    stream_fill(&session->inside);
-    if (session->inside.broken || session->inside.deaf)
-        close_abruptly(session);
-    else if (stream_is_drained(&session->inside))
-        stream_end(&session->outside);
 }
 
 static void move_request(struct session *session)
@@ -232,6 +256,9 @@ static void finish(struct session *session)
 {
     struct exchange *exchange = session->exchange;
     bool is_sent = exchange->request.stage == COMPLETE && !stream_has_queued(&session->outside);
+    /* Whether a reply without TLS's closing word is whole is for the client to judge. */
+    if (exchange->reply.reader.head.framing == HTTP_UNTIL_CLOSE)
+        session->inside.lacks_tls_end = session->outside.lacks_tls_end;
     if (exchange->has_switched) {
         if (exchange->request.stage == COMPLETE)
             session_go(session, tunnel_step);
@@ -242,20 +269,50 @@ static void finish(struct session *session)
     }
 }
 
-static void exchange_step(struct session *session)
+static void move_reply(struct session *session)
 {
     struct exchange *exchange = session->exchange;
     struct half *reply = &exchange->reply;
-    if (goes_on(session))
-        move_request(session);
-    if (goes_on(session) && exchange->request.stage >= IN_BODY && reply->stage == AWAITING_HEAD)
+    if (exchange->request.stage >= IN_BODY && reply->stage == AWAITING_HEAD)
         read_reply_head(session);
     if (goes_on(session) && reply->stage == IN_BODY)
         move_body(session, reply, &session->outside, &session->inside,
-                  session->has_secrets ? &exchange->scrubber : NULL);
+                  reply_is_scrubbed(session) ? &exchange->scrubber : NULL);
     if (goes_on(session) && reply->stage == COMPLETE)
         finish(session);
-    if (session->refusal_status)
+}
+
+static void pass_replies(struct session *session)
+{
+    if (!replies_flow(session) || !tunnel_pump(session, &session->outside, &session->inside))
+        return;
+    if (session->inside.sent_end && session->outside.sent_end)
+        session_go(session, NULL);
+    else if (session->exchange->request.stage == COMPLETE)
+        await_request(session);
+}
+
+/* A server that hears no more sends what it owes and closes, so the refusal comes in its turn. */
+static void refuse_after_replies(struct session *session)
+{
+    stream_end(&session->outside);
+    if (stream_pass(&session->outside, &session->inside, UINT64_MAX) > 0)
+        session_go(session, refuse_after_replies); /* The wait starts again. */
+    else if (stream_is_drained(&session->outside) ||
+             (!stream_is_full(&session->inside) &&
+              session_has_waited(session, LAST_REPLY_PATIENCE_MS)))
+        refusal_deliver(session);
+}
+
+static void exchange_step(struct session *session)
+{
+    if (goes_on(session))
+        move_request(session);
+    if (goes_on(session))
+        (session->exchange->reads_replies ? move_reply : pass_replies)(session);
+    if (session->refusal_status && replies_flow(session))
+        session_go(session, refuse_after_replies);
+    else if (session->refusal_status)
         refusal_deliver(session);
 }
 
@@ -266,6 +323,7 @@ void exchange_begin(struct session *session)
         close_abruptly(session);
         return;
     }
+    session->exchange->reads_replies = session_takes_only_http(session);
     session->exchange->scrubber.needles = &session->gateway->needles;
     await_request(session);
 }

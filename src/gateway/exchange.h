@@ -1,5 +1,5 @@
 /*
- * HTTP/1 on a session, one request and its reply at a time. Every head is parsed, judged and
+ * HTTP/1 on a session, one request at a time. Every head is parsed, judged and
  * written out again, and bodies stream both ways at once.
  */
 #pragma once

@@ -1,5 +1,6 @@
 #include "gateway/gateway.h"
 
+#include "base/base64.h"
 #include "gateway/listener.h"
 #include "gateway/session.h"
 #include "policy/decide.h"
@@ -25,6 +26,19 @@ static int start_tls(struct gateway *gateway, struct error *error)
     return 0;
 }
 
+static int gather_needles(struct needles *needles, const struct settings *settings)
+{
+    auto_buffer struct buffer login = {0};
+    base64_encode(&login, settings->http_proxy.login.data, settings->http_proxy.login.length);
+    int status = login.failed   ? -ENOMEM
+                 : login.length ? needles_add_secret(needles, login.data, "")
+                                : 0;
+    for (size_t i = 0; status == 0 && i < settings->values.count; i++)
+        status =
+            needles_add_secret(needles, settings->values.items[i], settings->stand_ins.items[i]);
+    return status;
+}
+
 int gateway_start(struct gateway *gateway, struct error *error)
 {
     const struct settings *settings = &gateway->settings;
@@ -35,10 +49,8 @@ int gateway_start(struct gateway *gateway, struct error *error)
     if (!gateway->events || !(event_base_get_features(gateway->events) & EV_FEATURE_ET) ||
         tally_start(&gateway->tally, gateway->events) < 0)
         return fail(error, errno, "cannot wait for events");
-    for (size_t i = 0; i < settings->values.count; i++)
-        if (needles_add_secret(&gateway->needles, settings->values.items[i],
-                               settings->stand_ins.items[i]) < 0)
-            return out_of_memory(error);
+    if (gather_needles(&gateway->needles, settings) < 0)
+        return out_of_memory(error);
     if (settings->network.mode == NETWORK_NONE)
         return 0;
     if (names_enter_listed(&gateway->names, &settings->network) < 0)

@@ -5,6 +5,7 @@
 #include "gateway/cursor.h"
 
 enum {
+    RECORD_HEADER_BYTES = 5,
     CLIENT_HELLO = 1,
     VERSION_AND_RANDOM_BYTES = 34,
     SERVER_NAME_EXTENSION = 0,
@@ -68,4 +69,11 @@ enum hello_outcome hello_parse(const void *bytes, size_t length, struct host *na
         if (!message.overran)
             return message.left > 0 ? HELLO_BAD : read_hello(hello, name);
     }
+}
+
+bool hello_is_lookalike(const void *bytes, size_t length)
+{
+    struct cursor record = {.at = bytes, .left = length};
+    cursor_take(&record, RECORD_HEADER_BYTES);
+    return cursor_number(&record, 1) != CLIENT_HELLO && !record.overran;
 }

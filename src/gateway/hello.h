@@ -5,6 +5,7 @@
 
 enum {
     HELLO_BYTES_MAX = 32768, /* with the headers of its records */
+    TLS_ALERT = 21,
     TLS_HANDSHAKE = 22,
     TLS_MAJOR_VERSION = 3,
 };
@@ -18,3 +19,6 @@ enum hello_outcome {
 
 /* `bytes` is all that the client has sent so far. */
 enum hello_outcome hello_parse(const void *bytes, size_t length, struct host *name);
+
+/* Do the bytes only share their first two with a hello, as a little-endian length of 790 does? */
+bool hello_is_lookalike(const void *bytes, size_t length);

@@ -4,6 +4,7 @@
 #include <grp.h>
 #include <linux/sockios.h>
 #include <openssl/x509.h>
+#include <sched.h>
 #include <seccomp.h>
 #include <signal.h>
 #include <string.h>
@@ -13,6 +14,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "base/path.h"
 #include "gateway/protocol.h"
 #include "host/certificates.h"
 #include "jail/landlock.h"
@@ -46,6 +48,9 @@ static const int plain_calls[] = {
     SCMP_SYS(sendto),         SCMP_SYS(setsockopt),   SCMP_SYS(shutdown),
     SCMP_SYS(splice),         SCMP_SYS(time),         SCMP_SYS(write),
     SCMP_SYS(writev),
+#ifdef __SANITIZE_ADDRESS__
+    SCMP_SYS(gettid),         SCMP_SYS(sigaltstack),
+#endif
 };
 
 #define INT_IS(index, value)                         \
@@ -108,6 +113,25 @@ int lockdown_begin(struct error *error)
     return 0;
 }
 
+/* Without Landlock, a root of /etc still keeps the caller's own files out of reach. */
+static int enter_etc(struct gateway *gateway, struct error *error)
+{
+    verifier_load_bundle(&gateway->verifier);
+    if ((chroot("/etc") < 0 && (unshare(CLONE_NEWUSER) < 0 || chroot("/etc") < 0)) ||
+        chdir("/") < 0 || setenv(HOSTS_VARIABLE, "/hosts", true) < 0)
+        return fail(error, errno, "cannot confine itself: there is no Landlock, and no chroot");
+    return 0;
+}
+
+/* Landlock's rule is for the file that is there now, so that one is read even if it is replaced. */
+static int hold_hosts_file(struct error *error)
+{
+    char path[PATH_MAX];
+    int fd = open("/etc/hosts", O_PATH | O_CLOEXEC);
+    path_format(path, "/proc/self/fd/%d", fd);
+    return setenv(HOSTS_VARIABLE, path, true) < 0 ? out_of_memory(error) : 0;
+}
+
 static int take_identity(const struct settings *settings, struct error *error)
 {
     struct identity id = settings->identity;
@@ -149,9 +173,11 @@ static int load_filter(struct error *error)
     return status < 0 ? fail(error, -status, "cannot load its system-call filter") : 0;
 }
 
-int lockdown_finish(const struct settings *settings, struct error *error)
+int lockdown_finish(struct gateway *gateway, struct error *error)
 {
-    if (take_identity(settings, error) < 0 || restrict_files(error) < 0)
+    bool has_landlock = landlock_version() > 0;
+    if ((has_landlock ? hold_hosts_file(error) : enter_etc(gateway, error)) < 0 ||
+        take_identity(&gateway->settings, error) < 0 || (has_landlock && restrict_files(error) < 0))
         return -error->code;
     return load_filter(error);
 }

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "gateway/settings.h"
+#include "gateway/gateway.h"
 
 /* Before it reads its secrets: no core dump, no tracing, and nothing of the caller's kept open. */
 int lockdown_begin(struct error *error);
 
-int lockdown_finish(const struct settings *settings, struct error *error);
+int lockdown_finish(struct gateway *gateway, struct error *error);

@@ -90,8 +90,8 @@ int main(void)
     mallopt(M_TRIM_THRESHOLD, KEPT_HEAP_BYTES);
     bool has_failed = lockdown_begin(&error) < 0 || read_briefing(&gateway.settings, &error) < 0 ||
                       gateway_start(&gateway, &error) < 0 ||
-                      lockdown_finish(&gateway.settings, &error) < 0 ||
-                      take_sockets(&gateway, &error) < 0 || serve(&gateway, &error) < 0;
+                      lockdown_finish(&gateway, &error) < 0 || take_sockets(&gateway, &error) < 0 ||
+                      serve(&gateway, &error) < 0;
     tally_say(&gateway.tally, has_failed ? REPORT_FAILED : REPORT_FINISHED, error.message);
     /* Without exit handlers: those of libraries make calls that the filter refuses. */
     _exit(has_failed ? EXIT_FAILURE : EXIT_SUCCESS);

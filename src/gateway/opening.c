@@ -23,11 +23,6 @@ static bool is_web_port(const struct session *session)
     return session->to.port == HTTP_PORT || session->to.port == HTTPS_PORT;
 }
 
-static bool takes_only_http(const struct session *session)
-{
-    return session_is_inspected(session) || upstream_is_forwarded(session);
-}
-
 static void refuse_now(struct session *session, const char *reason)
 {
     refuse_session(session, (struct objection){.reason = reason});
@@ -82,6 +77,10 @@ static void read_hello(struct session *session)
     enum hello_outcome outcome = hello_parse(inside->in.data, inside->in.length, &name);
     if (session->refusal_status) {
         refusal_deliver(session);
+    } else if (!session->sniffer.expects_tls && !session_is_inspected(session) &&
+               hello_is_lookalike(inside->in.data, inside->in.length)) {
+        session->sniffer.protocol = PROTOCOL_OTHER;
+        session_go(session, await_tunnel);
     } else if (outcome == HELLO_MORE) {
         if (inside->ended || session_has_waited(session, OPENING_PATIENCE_MS))
             close_abruptly(session);
@@ -100,15 +99,17 @@ static void read_hello(struct session *session)
 
 static enum protocol settled_protocol(const struct session *session)
 {
-    const struct stream *inside = &session->inside;
-    enum protocol protocol = session->sniffer.protocol;
-    bool starts_like_http = sniff_resemblance(&session->sniffer) == STARTS_LIKE_HTTP;
-    /* A very long target, or on HTTP's own port a request with no version, as HTTP/0.9 had. */
-    if (starts_like_http && (protocol == PROTOCOL_UNKNOWN
-                                 ? inside->in.length >= STREAM_BUFFER_BYTES
-                                 : protocol == PROTOCOL_OTHER && session->to.port == HTTP_PORT))
+    const struct sniffer *sniffer = &session->sniffer;
+    bool is_full = session->inside.in.length >= STREAM_BUFFER_BYTES;
+    if (sniff_is_old_request(sniffer, session->to.port == HTTP_PORT))
+        return PROTOCOL_HTTP; /* whose reader refuses it */
+    if (sniffer->protocol != PROTOCOL_UNKNOWN)
+        return sniffer->protocol;
+    if (is_full && sniff_resemblance(sniffer) == STARTS_LIKE_HTTP)
         return PROTOCOL_HTTP;
-    return protocol == PROTOCOL_UNKNOWN && inside->ended ? PROTOCOL_OTHER : protocol;
+    return session->inside.ended || (is_full && session_takes_only_http(session))
+               ? PROTOCOL_OTHER
+               : PROTOCOL_UNKNOWN;
 }
 
 /* Bytes that may be the start of a request are held, so that none of it goes out unchecked. */
@@ -132,9 +133,11 @@ static void await_protocol(struct session *session)
         if (session_has_waited(session,
                                is_web_port(session) ? REFUSED_WEB_PATIENCE_MS : BRIEF_PATIENCE_MS))
             refusal_deliver(session);
-    } else if (takes_only_http(session)) {
+    } else if (session_takes_only_http(session)) {
+        /* On these ports, a connection that says nothing was only opened in advance. */
         if (session_has_waited(session, OPENING_PATIENCE_MS))
-            refuse_protocol(session);
+            (is_web_port(session) && inside->in.length == 0 ? close_gently
+                                                            : refuse_protocol)(session);
     } else if (session->upstream.state == UPSTREAM_READY && inside->in.length > 0 &&
                !stream_is_full(&session->outside) && !is_worth_holding(session)) {
         /* Its client may wait for an answer to these. The rest of the line is still watched. */
@@ -158,9 +161,9 @@ static void follow_protocol(struct session *session, enum protocol protocol)
         exchange_begin(session);
     else if (protocol == PROTOCOL_TLS && !upstream_is_forwarded(session))
         session_go(session, read_hello);
-    else if (takes_only_http(session) && said_nothing)
+    else if (session_takes_only_http(session) && said_nothing)
         close_gently(session);
-    else if (takes_only_http(session) ||
+    else if (session_takes_only_http(session) ||
              (protocol == PROTOCOL_HTTP2 && session->to.port == HTTP_PORT))
         refuse_protocol(session);
     else
@@ -199,7 +202,7 @@ static void judge_destination(struct session *session)
     session->has_secrets = settings_has_secret_for(settings, to);
     session->proxy = settings_proxy_for(settings, to);
     /* Otherwise nothing is dialled until a request has passed. */
-    if (!takes_only_http(session))
+    if (!session_takes_only_http(session))
         upstream_begin(session);
 }
 
@@ -209,6 +212,7 @@ void opening_begin(struct gateway *gateway, int fd, const struct endpoint *to)
     if (!session)
         return;
     session->to = *to;
+    session->sniffer.expects_tls = to->port == HTTPS_PORT;
     judge_destination(session);
     session_go(session, find_protocol);
     session_advance(session);

@@ -1,14 +1,12 @@
 #include "gateway/race.h"
 
-#include <netinet/tcp.h>
 #include <poll.h>
 
 #include "base/clock.h"
 #include "base/sockets.h"
 
 enum {
-    HEAD_START_MS = 250,
-    KEEPALIVE_AFTER_SECONDS = 60,
+    HEAD_START_MS = 250
 };
 
 static void give_up(struct race *race, struct attempt *attempt, int code)
@@ -32,10 +30,7 @@ void race_enter(struct race *race, int fd)
         give_up(race, attempt, -fd);
         return;
     }
-    socket_turn_on(fd, IPPROTO_TCP, TCP_NODELAY);
-    /* The command's own keepalives end at the gateway, so a dead peer is found from here. */
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_AFTER_SECONDS}, sizeof(int));
-    socket_turn_on(fd, SOL_SOCKET, SO_KEEPALIVE);
+    socket_tune_for_relay(fd);
     if (connect(fd, &where.any, socket_address_size(&where)) < 0 && errno != EINPROGRESS)
         give_up(race, attempt, errno);
 }
@@ -48,13 +43,10 @@ static bool has_connected(struct race *race, struct attempt *attempt, struct wak
             give_up(race, attempt, ENOMEM);
         return false;
     }
-    /* A server may answer and reset before we look. It was reached, and its answer is there. */
-    int code = 0;
-    if (state.revents & (POLLERR | POLLHUP))
-        getsockopt(attempt->fd, SOL_SOCKET, SO_ERROR, &code, &(socklen_t){sizeof code});
-    if (code == 0 || code == ECONNRESET || code == EPIPE)
+    /* A server may answer and reset before we look. Its answer comes before the error. */
+    if (!(state.revents & POLLERR) || recv(attempt->fd, &(char){0}, 1, MSG_PEEK) >= 0)
         return true;
-    give_up(race, attempt, code);
+    give_up(race, attempt, errno);
     return false;
 }
 

@@ -8,7 +8,6 @@
 #include "gateway/hello.h"
 
 enum {
-    TLS_ALERT = 21,
     ALERT_FATAL = 2,
     ALERT_ACCESS_DENIED = 49,
     ALERT_INTERNAL_ERROR = 80,

@@ -24,13 +24,37 @@ static bool is_encoded(const struct http_head *head)
     return false;
 }
 
-/* The request asked for neither of these. */
+/* In any other, such as UTF-16, a secret is spelt with other bytes. */
+static bool is_in_ascii_family(const char *charset)
+{
+    static const char *const starts[] = {
+        "ascii", "big5",  "binary",    "euc-",     "gb",    "iso-8859", "iso8859",
+        "koi8",  "latin", "shift_jis", "us-ascii", "utf-8", "utf8",     "windows-125",
+    };
+    charset += strspn(charset, " \t=\"'");
+    for (size_t i = 0; i < COUNT_OF(starts); i++)
+        if (strncasecmp(charset, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
+}
+
+static bool has_foreign_charset(const struct http_head *head)
+{
+    for (struct http_field field = {0}; http_next_field(head, &field);)
+        for (const char *at = field.value;
+             http_field_is(&field, "Content-Type") && (at = strcasestr(at, "charset"));)
+            if (!is_in_ascii_family(at += strlen("charset")))
+                return true;
+    return false;
+}
 static const char *why_unreadable(const struct http_head *head)
 {
     if (head->framing == HTTP_NO_BODY || (head->framing == HTTP_BY_LENGTH && head->length == 0))
         return NULL;
     if (is_encoded(head))
         return "its reply is compressed, so it could not be checked for secrets";
+    if (has_foreign_charset(head))
+        return "its reply is in a character set that could not be checked for secrets";
     if (head->status == STATUS_PARTIAL)
         return "its reply is only a part, so it could not be checked for secrets";
     return NULL;
@@ -47,6 +71,12 @@ bool reply_judge(struct session *session, const struct http_head *head,
     else if (head->status == STATUS_PROXY_LOGIN && upstream_is_forwarded(session))
         fail_session(session, "the proxy answered %d", head->status);
     return !session->refusal_status;
+}
+
+bool reply_is_scrubbed(const struct session *session)
+{
+    return session->has_secrets ||
+           (upstream_is_forwarded(session) && session->proxy->login.length > 0);
 }
 
 static void write_head(const struct session *session, const struct http_head *head,
@@ -70,8 +100,8 @@ void reply_write(struct session *session, const struct http_head *head,
 {
     struct buffer *out = &session->inside.out;
     auto_buffer struct buffer text = {0};
-    write_head(session, head, passage, session->has_secrets ? &text : out);
+    write_head(session, head, passage, reply_is_scrubbed(session) ? &text : out);
     out->failed |= text.failed;
-    if (session->has_secrets)
+    if (reply_is_scrubbed(session))
         scrub_whole(&session->gateway->needles, text.data, text.length, out);
 }

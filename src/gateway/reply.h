@@ -11,5 +11,8 @@ enum {
 bool reply_judge(struct session *session, const struct http_head *head,
                  const struct passage *passage);
 
+/* For secrets, and for a proxy's login, since its error pages may quote the request. */
+bool reply_is_scrubbed(const struct session *session);
+
 void reply_write(struct session *session, const struct http_head *head,
                  const struct passage *passage);

@@ -151,7 +151,8 @@ static bool check_request(struct session *session, const struct http_head *head,
     size_t length = strcspn(written.data, "?#");
     if (written.data[length] == '#')
         return object(session, STATUS_BAD_REQUEST, "the request's target has a fragment");
-    if (url_path_parse(&path, written.data, length, false, &error) < 0)
+    if (url_path_parse(&path, written.data, length, false, &error) < 0 ||
+        url_path_may_name_host(&path))
         return object(session, STATUS_FORBIDDEN, "the request's path can be read in several ways");
     buffer_printf(&passage->target, "%s%s", buffer_text(&path.sent), written.data + length);
     if (passage->target.failed)
@@ -180,18 +181,30 @@ bool request_judge(struct session *session, const struct http_head *head, struct
 {
     if (strcmp(head->method, "CONNECT") == 0)
         return object(session, STATUS_FORBIDDEN, "CONNECT would lead to another host");
+    if (strcmp(head->method, "TRACE") == 0 && upstream_is_forwarded(session))
+        return object(session, STATUS_FORBIDDEN, "TRACE would show what is sent to the proxy");
     passage->is_last = !head->keeps_alive || has_unusual_body(head);
     passage->upgrades = may_upgrade(session, head) && !has_unusual_body(head);
     return check_host_field(session, head, passage) && read_target(session, head, passage) &&
            (!session->judges_requests || check_request(session, head, passage));
 }
 
-static void tell_of_stand_in(struct session *session, const struct secret *secret)
+static void tell_of_stand_in(struct session *session, const struct secret *secret,
+                             const char *reason)
 {
     char target[sizeof((struct report){0}.target)];
     snprintf(target, sizeof target, "%s@%s", secret->name, endpoint_spell(&session->to).text);
-    tally_count(&session->gateway->tally, REPORT_DENIED, target,
-                "a secret is added only over HTTPS, so its stand-in was sent", "");
+    tally_count(&session->gateway->tally, REPORT_DENIED, target, reason, "");
+}
+
+static const char *why_withheld(const struct session *session, const struct http_field *field)
+{
+    /* Outside, TLS is ready only once the server has proved its name. */
+    if (!session->outside.tls)
+        return "a secret is added only over HTTPS, so its stand-in was sent";
+    if (!substitute_is_safe_in(field, &session->gateway->settings))
+        return "its stand-in was sent, because the header is not one for credentials";
+    return NULL;
 }
 
 static void write_with_secrets(struct session *session, const struct http_field *field)
@@ -201,12 +214,21 @@ static void write_with_secrets(struct session *session, const struct http_field 
     auto_buffer struct buffer value = {0};
     const struct secret *secret =
         substitute(&value, field, &gateway->settings, &session->to, &gateway->needles);
-    /* Outside, TLS is ready only once the server has proved its name. */
-    bool is_verified = session->outside.tls != NULL;
-    if (secret && !is_verified)
-        tell_of_stand_in(session, secret);
+    const char *reason = secret ? why_withheld(session, field) : NULL;
+    if (reason)
+        tell_of_stand_in(session, secret, reason);
     out->failed |= value.failed;
-    http_write_field(out, field->name, is_verified ? buffer_text(&value) : field->value);
+    http_write_field(out, field->name, reason ? field->value : buffer_text(&value));
+}
+
+/* A client that does not check for a 206 would take the whole for the part that it wanted. */
+static void tell_of_range(struct session *session, const char *range)
+{
+    if (range && strcmp(range, "bytes=0-") != 0)
+        tally_count(&session->gateway->tally, REPORT_DENIED, endpoint_spell(&session->to).text,
+                    "a part cannot be checked for secrets, so Range was dropped and the whole was "
+                    "asked for",
+                    "");
 }
 
 static void write_fields(struct session *session, const struct http_head *head)
@@ -221,8 +243,10 @@ static void write_fields(struct session *session, const struct http_head *head)
         else
             http_write_field(&session->outside.out, field.name, field.value);
     }
-    if (session->has_secrets)
+    if (session->has_secrets) {
         http_write_field(&session->outside.out, "Accept-Encoding", "identity");
+        tell_of_range(session, http_value(head, "Range"));
+    }
 }
 
 void request_write(struct session *session, const struct http_head *head,

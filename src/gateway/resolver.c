@@ -150,7 +150,8 @@ struct answer resolver_ask(struct resolver *resolver, const struct host *host)
     if (lookup->answer.is_pending)
         return pending; /* Every entry is in use, so this one waits its turn. */
     *lookup = (struct lookup){resolver, *host, pending, NEVER};
-    struct ares_addrinfo_hints hints = {.ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC};
+    struct ares_addrinfo_hints hints = {.ai_flags = ARES_AI_NOSORT | ARES_AI_ENVHOSTS,
+                                        .ai_family = AF_UNSPEC};
     ares_getaddrinfo(resolver->channel, host->text, NULL, &hints, take_answer, lookup);
     set_timer(resolver);
     return lookup->answer;

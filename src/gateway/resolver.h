@@ -4,6 +4,9 @@
 #include "gateway/race.h"
 #include "policy/endpoint.h"
 
+/* c-ares reads the hosts file that this variable names, if it is set. */
+#define HOSTS_VARIABLE "CARES_HOSTS"
+
 struct answer {
     bool is_pending;
     uint64_t asked_ms;

@@ -7,6 +7,7 @@
 #include "base/base64.h"
 #include "base/clock.h"
 #include "base/list.h"
+#include "base/text.h"
 
 /* Besides letters and digits. A secret with other characters adds those. */
 #define WORD_PUNCTUATION "%+-./=\\_~"
@@ -93,13 +94,18 @@ int needles_add(struct needles *needles, const char *text, const char *mask)
     return 0;
 }
 
+#define JSON "|\"\\\"|\\\\\\|"
+#define HTML "|&&amp;|<&lt;|>&gt;|"
+
 /* The ways in which servers commonly spell what they echo. */
 static const struct form {
     const char *escape;  /* goes before a byte that is escaped; NULL for base64 */
     const char *plain;   /* the punctuation that is not; NULL if even letters are */
     const char *escaped; /* instead of `plain`: the only bytes that are */
+    const char *swaps;   /* between bars: a byte, and what stands for it instead of an escape */
     size_t offset;       /* for base64: how far into a group of three it starts */
     bool in_hex;
+    bool in_ascii; /* other characters are written as JSON escapes */
     bool for_urls;
 } forms[] = {
     {.escape = "%", .in_hex = true, .plain = "-._~"},
@@ -107,9 +113,22 @@ static const struct form {
     {.escape = "%", .in_hex = true, .plain = "-._~!'()*"},
     {.escape = "\\", .escaped = "\"\\"},
     {.escape = "\\", .escaped = "\"\\/"},
-    {.escape = "\\u00", .in_hex = true, .escaped = "&<>"},
-    {.escape = "\\u00", .in_hex = true, .escaped = "\"&'+<>"},
-    {.escape = "\\u00", .in_hex = true, .escaped = "&'<=>"},
+    {.escape = "\\", .escaped = "\"\\", .in_ascii = true},
+    {.escape = "\\", .escaped = "\"\\/", .in_ascii = true},
+    {.escape = "\\u00", .in_hex = true, .escaped = "&<>", .swaps = JSON},
+    {.escape = "\\u00",
+     .in_hex = true,
+     .escaped = "\"&'+<>",
+     .swaps = "|\\\\\\|",
+     .in_ascii = true},
+    {.escape = "\\u00", .in_hex = true, .escaped = "&'<=>", .swaps = JSON},
+    {.escape = "%", .in_hex = true, .plain = "-._~", .swaps = "| +|"},
+    {.escape = "", .escaped = "", .swaps = HTML "\"&quot;|'&#39;|"},
+    {.escape = "", .escaped = "", .swaps = HTML "\"&quot;|'&#x27;|"},
+    {.escape = "", .escaped = "", .swaps = HTML "\"&#34;|'&#39;|"},
+    {.escape = "", .escaped = "", .swaps = HTML "\"&#34;|'&#39;|+&#43;|"},
+    {.escape = "", .escaped = "", .swaps = HTML "\"&quot;|'&#x27;|=&#x3D;|"},
+    {.escape = "", .escaped = "", .swaps = HTML "\"&quot;|'&#39;|/&#x2F;|=&#x3D;|"},
     {.escape = "", .in_hex = true},
     {.offset = 0},
     {.offset = 1},
@@ -133,6 +152,19 @@ static void encode_base64(struct buffer *out, const char *text, const struct for
         out->data[i] = (char)(out->data[i] == '+' ? '-' : out->data[i] == '/' ? '_' : out->data[i]);
 }
 
+/* Returns how many bytes the character had. */
+static size_t encode_for_json(struct buffer *out, const char *text)
+{
+    uint32_t code_point = 0xfffd;
+    size_t size = utf8_decode(text, strlen(text), &code_point);
+    if (size > 0 && code_point > 0xffff)
+        buffer_printf(out, "\\u%04x\\u%04x", 0xd7c0 + (code_point >> 10),
+                      0xdc00 + (code_point & 0x3ff));
+    else
+        buffer_printf(out, "\\u%04x", size > 0 ? code_point : 0xfffd);
+    return larger(size, 1);
+}
+
 static void encode(struct buffer *out, const char *text, const struct form *form)
 {
     if (!form->escape)
@@ -141,7 +173,12 @@ static void encode(struct buffer *out, const char *text, const struct form *form
         unsigned char byte = (unsigned char)*text;
         bool stays = form->escaped ? !strchr(form->escaped, byte)
                                    : form->plain && (isalnum(byte) || strchr(form->plain, byte));
-        if (stays)
+        const char *swap = form->swaps ? strstr(form->swaps, (char[]){'|', *text, '\0'}) : NULL;
+        if (swap)
+            buffer_append(out, swap + 2, strcspn(swap + 2, "|"));
+        else if (form->in_ascii && byte > 0x7f)
+            text += encode_for_json(out, text) - 1;
+        else if (stays)
             buffer_append(out, text, 1);
         else if (form->in_hex)
             buffer_printf(out, "%s%02x", form->escape, byte);

@@ -71,6 +71,11 @@ static inline bool session_is_inspected(const struct session *session)
     return session->judges_requests || session->has_secrets;
 }
 
+static inline bool session_takes_only_http(const struct session *session)
+{
+    return session_is_inspected(session) || upstream_is_forwarded(session);
+}
+
 /* Is anything that the sandbox sent still on its way out, or still to be judged? */
 bool session_owes(const struct session *session);
 

@@ -54,8 +54,10 @@ static int read_entry(struct settings *settings, enum briefing_key key, const ch
     case BRIEF_CERTIFICATES:
         return keep_text(&settings->certificates, text, error);
     case BRIEF_HTTPS_PROXY:
+        proxy_free(&settings->https_proxy);
         return proxy_parse(&settings->https_proxy, text, error);
     case BRIEF_HTTP_PROXY:
+        proxy_free(&settings->http_proxy);
         return proxy_parse(&settings->http_proxy, text, error);
     case BRIEF_NO_PROXY:
         return keep_text(&settings->no_proxy, text, error);

@@ -8,6 +8,10 @@
 
 #define VERSION_PREFIX "HTTP/"
 
+enum {
+    LAX_VERSION_END = 0x10 /* Go takes any record version below this. */
+};
+
 /* This is as lax as a server might be: what it misses passes unchecked. */
 static bool is_blank(unsigned char byte)
 {
@@ -22,6 +26,8 @@ static bool is_token(unsigned char byte)
 static enum protocol look_for_version(struct sniffer *sniffer, unsigned char byte)
 {
     size_t *matched = &sniffer->version_matched;
+    sniffer->has_url |= sniffer->last_byte == ':' && byte == '/';
+    sniffer->last_byte = byte;
     if (*matched == strlen(VERSION_PREFIX) && isdigit(byte))
         return byte == '2' && starts_with(sniffer->opening, "PRI * HTTP/2") ? PROTOCOL_HTTP2
                                                                             : PROTOCOL_HTTP;
@@ -33,8 +39,11 @@ static enum protocol look_for_version(struct sniffer *sniffer, unsigned char byt
 static enum protocol sniff_byte(struct sniffer *sniffer, unsigned char byte)
 {
     if (sniffer->place == SNIFF_TLS_VERSION)
-        return byte == TLS_MAJOR_VERSION ? PROTOCOL_TLS : PROTOCOL_OTHER;
-    if (sniffer->place == SNIFF_START && byte == TLS_HANDSHAKE) {
+        return byte == TLS_MAJOR_VERSION || (sniffer->expects_tls && byte < LAX_VERSION_END)
+                   ? PROTOCOL_TLS
+                   : PROTOCOL_OTHER;
+    if (sniffer->place == SNIFF_START &&
+        (byte == TLS_HANDSHAKE || (sniffer->expects_tls && byte == TLS_ALERT))) {
         sniffer->place = SNIFF_TLS_VERSION;
         return PROTOCOL_UNKNOWN;
     }
@@ -71,4 +80,11 @@ enum resemblance sniff_resemblance(const struct sniffer *sniffer)
             return strchr("/*h", opening[strlen(methods[i])]) ? STARTS_LIKE_HTTP : MAY_START_HTTP;
     }
     return UNLIKE_HTTP;
+}
+
+bool sniff_is_old_request(const struct sniffer *sniffer, bool expects_http)
+{
+    return sniffer->protocol == PROTOCOL_OTHER && sniffer->place == SNIFF_TARGET &&
+           starts_with(sniffer->opening, "GET") && is_blank((unsigned char)sniffer->opening[3]) &&
+           (expects_http || sniffer->has_url);
 }

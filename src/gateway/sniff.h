@@ -14,6 +14,7 @@ enum protocol {
 
 /* Zero is the start. It keeps almost nothing, so a first line may be of any length. */
 struct sniffer {
+    bool expects_tls; /* may be set first: what only a lax server takes for TLS then counts too */
     enum protocol protocol;
     enum {
         SNIFF_START,
@@ -25,6 +26,8 @@ struct sniffer {
     char opening[16];
     size_t opening_length;
     size_t version_matched;
+    unsigned char last_byte;
+    bool has_url;
 };
 
 void sniff(struct sniffer *sniffer, const char *bytes, size_t length);
@@ -37,3 +40,6 @@ enum resemblance {
 
 /* How much the first bytes look like those of a common request. */
 enum resemblance sniff_resemblance(const struct sniffer *sniffer);
+
+/* Was the first line an HTTP/0.9 request? It has no version, yet may name a host in a URL. */
+bool sniff_is_old_request(const struct sniffer *sniffer, bool expects_http);

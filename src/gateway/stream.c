@@ -11,10 +11,14 @@
 static void on_socket(evutil_socket_t fd, short what, void *argument)
 {
     struct stream *stream = argument;
-    (void)fd;
     /* TLS may have to write in order to read, and the other way round. */
     stream->may_read |= (what & EV_READ) || stream->tls;
     stream->may_write |= (what & EV_WRITE) || stream->tls;
+    /* No read will come to find that a peer who had stopped sending has now gone altogether. */
+    int code = 0;
+    if (stream->ended &&
+        getsockopt(fd, SOL_SOCKET, SO_ERROR, &code, &(socklen_t){sizeof code}) == 0)
+        stream->deaf |= code != 0;
     stream->waker->wake(stream->waker->owner);
 }
 
@@ -34,7 +38,8 @@ bool stream_start_tls(struct stream *stream, SSL *tls)
         return false;
     SSL_set0_rbio(tls, early);
     SSL_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
-    SSL_set_options(tls, SSL_OP_IGNORE_UNEXPECTED_EOF); /* HTTP says where its bodies end. */
+    if (SSL_is_server(tls)) /* A request says where it ends. A reply may not. */
+        SSL_set_options(tls, SSL_OP_IGNORE_UNEXPECTED_EOF);
     SSL_set_read_ahead(tls, true);
     int length = (int)stream->in.length;
     bool done = SSL_set_wfd(tls, stream->fd) && BIO_write(early, stream->in.data, length) == length;
@@ -49,6 +54,10 @@ static ssize_t tls_outcome(struct stream *stream, int result)
     int problem = result > 0 ? SSL_ERROR_NONE : SSL_get_error(stream->tls, result);
     if (problem == SSL_ERROR_NONE || problem == SSL_ERROR_ZERO_RETURN)
         return result > 0 ? result : 0;
+    if (ERR_GET_REASON(ERR_peek_error()) == SSL_R_UNEXPECTED_EOF_WHILE_READING) {
+        stream->lacks_tls_end = true;
+        return 0;
+    }
     if (problem == SSL_ERROR_WANT_READ &&
         BIO_method_type(SSL_get_rbio(stream->tls)) == BIO_TYPE_MEM)
         return SSL_set_rfd(stream->tls, stream->fd) ? -EINTR : -ENOMEM;
@@ -153,7 +162,7 @@ static ssize_t write_some(struct stream *stream, size_t offset)
 
 static void send_end(struct stream *stream)
 {
-    if (stream->tls) {
+    if (stream->tls && !stream->lacks_tls_end) {
         ERR_clear_error();
         int result = SSL_shutdown(stream->tls);
         stream->may_write = result >= 0 || tls_outcome(stream, result) != -EAGAIN;
@@ -207,6 +216,11 @@ bool stream_is_full(const struct stream *stream)
     return stream->pipe || stream->out.length >= STREAM_BUFFER_BYTES;
 }
 
+bool stream_has_failed(const struct stream *stream)
+{
+    return stream->broken || stream->deaf;
+}
+
 bool stream_is_drained(const struct stream *stream)
 {
     return stream->ended && stream->in.length == 0;
@@ -220,7 +234,7 @@ bool stream_has_queued(const struct stream *stream)
 bool stream_has_unsent(const struct stream *stream)
 {
     int queued = 0;
-    if (!stream_is_open(stream) || stream->deaf || stream->broken)
+    if (!stream_is_open(stream) || stream_has_failed(stream))
         return false;
     return stream_has_queued(stream) ||
            (ioctl(stream->fd, SIOCOUTQNSD, &queued) == 0 && queued > 0);

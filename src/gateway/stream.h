@@ -21,6 +21,7 @@ struct stream {
     bool broken; /* it ended with a reset or an error */
     bool deaf;   /* nothing more can be sent, and `out` is dropped */
     bool sent_end;
+    bool lacks_tls_end;   /* the peer sent no close_notify, or we are to send none */
     bool has_moved;       /* set by any progress, for the owner to clear */
     uint64_t *bytes_read; /* both may be NULL */
     uint64_t *bytes_written;
@@ -62,6 +63,9 @@ uint64_t stream_pass(struct stream *from, struct stream *to, uint64_t most);
 void stream_end(struct stream *stream);
 
 bool stream_is_full(const struct stream *stream);
+
+/* Was it reset? Whichever of a read and a write comes first finds that out. */
+bool stream_has_failed(const struct stream *stream);
 
 /* Has it ended, with all that came taken from `in`? */
 bool stream_is_drained(const struct stream *stream);

@@ -11,7 +11,7 @@
 /* The command chooses user names. Past these bounds, the secret's part is still found and masked.
  */
 enum {
-    NEEDLES_MAX = 640,
+    NEEDLES_MAX = 1024,
     USER_NAME_BYTES_MAX = 256,
 };
 
@@ -71,4 +71,35 @@ const struct secret *substitute(struct buffer *out, const struct http_field *fie
         strncasecmp(field->value, BASIC, strlen(BASIC)) == 0)
         secret = replace_in_basic(out, field->value + strlen(BASIC), settings, to, needles);
     return secret ? secret : replace(out, field->value, settings, to);
+}
+
+enum {
+    PADDING_BYTES_MAX = 40
+};
+
+static bool name_has_one_of(const struct http_field *field, const char *const *parts)
+{
+    while (*parts && !strcasestr(field->name, *parts))
+        parts++;
+    return *parts != NULL;
+}
+
+bool substitute_is_safe_in(const struct http_field *field, const struct settings *settings)
+{
+    static const char *const echoed[] = {
+        "accept", "baggage", "content", "correlation", "forwarded",  "idempotency",
+        "origin", "referer", "request", "trace",       "user-agent", NULL,
+    };
+    static const char *const for_credentials[] = {
+        "auth",    "cookie", "credential",         "jwt", "key", "pass", "secret",
+        "session", "token",  "websocket-protocol", NULL,
+    };
+    bool is_unpadded = false;
+    for (size_t i = 0; i < settings->stand_ins.count; i++) {
+        const char *stand_in = settings->stand_ins.items[i];
+        is_unpadded |= strstr(field->value, stand_in) &&
+                       strlen(field->value) - strlen(stand_in) <= PADDING_BYTES_MAX;
+    }
+    return !name_has_one_of(field, echoed) &&
+           (is_unpadded || name_has_one_of(field, for_credentials));
 }

@@ -7,7 +7,7 @@ static bool pass_end(struct session *session, const struct stream *from, struct 
 {
     if (!stream_is_drained(from))
         return true;
-    if (from->broken || from->deaf) {
+    if (stream_has_failed(from)) {
         close_abruptly(session);
         return false;
     }

@@ -21,6 +21,16 @@ static int verify_again(X509_STORE_CTX *first)
     return is_good;
 }
 
+void verifier_load_bundle(struct verifier *verifier)
+{
+    if (!verifier->context)
+        return;
+    for (const char *const *path = system_bundles; *path && !verifier->has_bundle; path++)
+        verifier->has_bundle = SSL_CTX_load_verify_file(verifier->context, *path);
+    verifier->has_bundle = true;
+    ERR_clear_error();
+}
+
 /* Loading the system's bundle takes tens of milliseconds, so its hashed folder is asked first. */
 static int verify(X509_STORE_CTX *chain, void *argument)
 {
@@ -29,10 +39,7 @@ static int verify(X509_STORE_CTX *chain, void *argument)
         return 1;
     if (verifier->has_bundle)
         return 0;
-    for (const char *const *path = system_bundles; *path && !verifier->has_bundle; path++)
-        verifier->has_bundle = X509_STORE_load_file(X509_STORE_CTX_get0_store(chain), *path);
-    verifier->has_bundle = true;
-    ERR_clear_error();
+    verifier_load_bundle(verifier);
     return verify_again(chain);
 }
 

@@ -18,4 +18,7 @@ bool verifier_make(struct verifier *verifier, const struct buffer *added);
 /* The client's side of a connection whose handshake fails unless the server is `host`, or NULL. */
 SSL *verifier_call(struct verifier *verifier, const struct host *host);
 
+/* Loads now what is otherwise read when it is needed. */
+void verifier_load_bundle(struct verifier *verifier);
+
 void verifier_free(struct verifier *verifier);

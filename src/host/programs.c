@@ -5,21 +5,25 @@
 #include "base/io.h"
 #include "base/path.h"
 
+int own_program_find(char *path)
+{
+    return read_link(AT_FDCWD, "/proc/self/exe", path);
+}
+
 int private_program_find(const char *name, char *path, struct error *error)
 {
+    /* The installed place goes first, so that nothing that is put in bin/ can take its part. */
+    static const char *const places[] = {"../../libexec/holdfast", ".."};
+    char own[PATH_MAX];
     char folder[PATH_MAX];
-    int status = read_link(AT_FDCWD, "/proc/self/exe", folder);
-    if (status < 0)
-        return fail(error, -status, "cannot find holdfast's own folder");
-    path_drop_last(folder);
-    if (path_join(path, folder, name) == 0 && access(path, F_OK) == 0)
-        return 0;
-    path_drop_last(folder);
-    if (path_format(path, "%s/libexec/holdfast/%s", folder[1] ? folder : "", name) == 0 &&
-        access(path, F_OK) == 0)
-        return 0;
+    int status = own_program_find(own);
+    for (size_t i = 0; status >= 0 && i < COUNT_OF(places); i++)
+        if (path_clean(folder, own, places[i]) == 0 && path_join(path, folder, name) == 0 &&
+            access(path, X_OK) == 0)
+            return 0;
     path[0] = '\0';
-    return fail(error, ENOENT,
-                "%s must be beside holdfast or in ../libexec/holdfast. Install holdfast again",
-                name);
+    return fail_plainly(error, ENOENT,
+                        "the program %s is neither in ../libexec/holdfast nor beside holdfast. "
+                        "Install holdfast again",
+                        name);
 }

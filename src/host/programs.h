@@ -3,5 +3,8 @@
 
 #include "base/error.h"
 
-/* Fills in PATH_MAX bytes: the program beside holdfast, or in ../libexec/holdfast. */
+/* Both fill in PATH_MAX bytes. */
+int own_program_find(char *path);
+
+/* Looks in ../libexec/holdfast, and then beside holdfast, as in the build folder. */
 int private_program_find(const char *name, char *path, struct error *error);

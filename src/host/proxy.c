@@ -28,6 +28,8 @@ int proxy_parse(struct proxy *proxy, const char *url, struct error *error)
         return refuse(error, "only an http:// proxy can be used. Change or unset the variable");
     const char *at = strrchr(url, '@');
     if (at) {
+        /* All at once: growing would leave copies of the password in freed memory. */
+        buffer_room(&proxy->login, (size_t)(at - url) + 1);
         append_decoded(&proxy->login, url, at);
         if (!memchr(url, ':', (size_t)(at - url)))
             buffer_append_text(&proxy->login, ":");

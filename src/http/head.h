@@ -14,7 +14,7 @@ enum http_framing {
 
 /* No string in it has a control character other than a tab. */
 struct http_head {
-    const char *method;  /* static; of a request */
+    const char *method;  /* of a request; its reader's */
     int status;          /* of a reply */
     struct buffer first; /* a request's target, or a reply's reason */
     int minor_version;

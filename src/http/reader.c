@@ -1,5 +1,6 @@
 #include "http/reader.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -71,7 +72,6 @@ static int end_message(llhttp_t *parser)
 void http_reader_start(struct http_reader *reader, enum http_role role)
 {
     static const llhttp_settings_t settings = {
-        .on_url = take_first,
         .on_status = take_first,
         .on_header_field = take_name,
         .on_header_field_complete = end_name,
@@ -155,7 +155,7 @@ static const char *finish_head(struct http_reader *reader)
     if (parser->http_major != 1 || parser->http_minor > 1)
         return "The version is not HTTP/1.0 or HTTP/1.1";
     if (reader->role == HTTP_READ_REQUEST)
-        head->method = llhttp_method_name(parser->method);
+        head->method = reader->method;
     else if ((head->status = parser->status_code) < 100)
         return "The status is below 100";
     head->minor_version = parser->http_minor;
@@ -170,10 +170,50 @@ static const char *finish_head(struct http_reader *reader)
     return problem;
 }
 
+/*
+ * llhttp knows a fixed list of methods and only ASCII targets, and real clients send others. So
+ * those two words are read here, and llhttp is given a pair that it accepts.
+ */
+static enum http_progress read_word_byte(struct http_reader *reader, unsigned char byte)
+{
+    static const char harmless[] = "PUT / ";
+    size_t length = strlen(reader->method);
+    if (byte == ' ' && (reader->words_read ? reader->head.first.length : length) > 0)
+        return ++reader->words_read < 2 ? HTTP_MORE
+                                        : parse(reader, harmless, &(size_t){sizeof harmless - 1});
+    if (reader->words_read > 0) {
+        buffer_append(&reader->head.first, &byte, 1);
+        return byte > ' ' ? HTTP_MORE : reject(reader, "The request line has no version");
+    }
+    if (length == 0 && (byte == '\r' || byte == '\n'))
+        return HTTP_MORE;
+    if (length == sizeof reader->method - 1 || !(isupper(byte) || byte == '-' || byte == '_'))
+        return reject(reader, "The method is not a word in capitals");
+    reader->method[length] = (char)byte;
+    return HTTP_MORE;
+}
+
+static enum http_progress parse_head(struct http_reader *reader, const char *bytes, size_t *length)
+{
+    size_t taken = 0;
+    while (reader->role == HTTP_READ_REQUEST && reader->words_read < 2 && taken < *length)
+        if (read_word_byte(reader, (unsigned char)bytes[taken++]) == HTTP_BAD)
+            return HTTP_BAD;
+    size_t rest = *length - taken;
+    enum http_progress progress = rest ? parse(reader, bytes + taken, &rest) : HTTP_MORE;
+    *length = taken + rest;
+    return progress;
+}
+
+bool http_reader_has_begun(const struct http_reader *reader)
+{
+    return reader->method[0];
+}
+
 enum http_progress http_read_head(struct http_reader *reader, struct buffer *in)
 {
     size_t length = smaller(in->length, HTTP_HEAD_BYTES_MAX - reader->overhead);
-    enum http_progress progress = length ? parse(reader, in->data, &length) : HTTP_MORE;
+    enum http_progress progress = parse_head(reader, in->data, &length);
     if (progress == HTTP_BAD)
         return progress;
     const char *problem = check_lines(reader, in->data, length);

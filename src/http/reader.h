@@ -35,6 +35,8 @@ struct http_reader {
     enum http_role role;
     struct buffer *body;
     size_t overhead;
+    char method[24];
+    unsigned words_read; /* of a request line */
     bool has_head;
     bool in_value;
     char last_byte;
@@ -42,6 +44,9 @@ struct http_reader {
 
 /* Starts the next message. The reader is zero, or was used before; it must not move afterwards. */
 void http_reader_start(struct http_reader *reader, enum http_role role);
+
+/* Has anything of a request come, other than empty lines? */
+bool http_reader_has_begun(const struct http_reader *reader);
 
 /* Both take what they have read from the front of `in`. */
 enum http_progress http_read_head(struct http_reader *reader, struct buffer *in);

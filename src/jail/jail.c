@@ -146,6 +146,8 @@ static int receive(const struct jail *jail, struct message *message, struct fds 
     if (TEMP_FAILURE_RETRY(poll(&answer, 1, ANSWER_PATIENCE_MS)) <= 0)
         return fail(error, ETIMEDOUT, "init does not answer");
     int status = channel_receive(jail->channel, message, sizeof *message, fds);
+    if (status == -EMFILE)
+        return fail(error, EMFILE, "cannot take the sandbox's descriptors. Raise `ulimit -n`");
     return status < 0 ? fail(error, -status, "init ended before the command could start") : 0;
 }
 

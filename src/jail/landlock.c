@@ -23,14 +23,14 @@ struct ruleset {
     uint64_t scoped;
 };
 
-static long abi_version(void)
+long landlock_version(void)
 {
     return syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
 }
 
 bool landlock_usable(void)
 {
-    return abi_version() >= 2;
+    return landlock_version() >= 2;
 }
 
 static struct ruleset everything_known(long abi)
@@ -93,10 +93,7 @@ static int enforce(int ruleset, int status, struct error *error)
 
 int landlock_restrict_to_reading(const struct strings *paths, struct error *error)
 {
-    long abi = abi_version();
-    if (abi < 1)
-        return 0;
-    struct ruleset handled = everything_known(abi);
+    struct ruleset handled = everything_known(landlock_version());
     auto_close int ruleset = make_ruleset(&handled);
     int status = ruleset;
     for (size_t i = 0; status >= 0 && i < paths->count; i++) {
@@ -109,7 +106,7 @@ int landlock_restrict_to_reading(const struct strings *paths, struct error *erro
 
 int landlock_restrict(const struct plan *plan, struct error *error)
 {
-    struct ruleset handled = everything_known(abi_version());
+    struct ruleset handled = everything_known(landlock_version());
     auto_close int ruleset = make_ruleset(&handled);
     /* One rule on the sandbox's own root. A rule on a host folder would hold outside it too. */
     int status = ruleset < 0 ? ruleset : allow(ruleset, "/", ACCESS_READ);

@@ -8,6 +8,9 @@
 #include "base/error.h"
 #include "jail/plan.h"
 
+/* The ABI, or -1 where there is no Landlock. */
+long landlock_version(void);
+
 /* Can this kernel's Landlock serve? Before ABI 2 it forbids every rename between folders. */
 bool landlock_usable(void);
 

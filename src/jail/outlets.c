@@ -136,8 +136,7 @@ static int listen_once(const struct maker *maker, const char *address, uint16_t 
 static bool is_on_loopback(const struct rule *rule)
 {
     const struct host *host = &rule->endpoint.host;
-    return host->is_address ? address_is_loopback(&host->address)
-                            : host_is_localhost(host) && !rule->is_wildcard;
+    return host->is_address ? address_is_loopback(&host->address) : host_is_localhost(host);
 }
 
 /* Without nftables, the ports that rules name are all that can be caught. */
@@ -191,6 +190,8 @@ int outlets_make(const struct network_policy *network, int channel, struct error
         /* Loopback has no congestion, and the pacing of BBR, where that is the default, is costly.
          */
         write_setting(AT_FDCWD, "/proc/sys/net/ipv4/tcp_congestion_control", "reno");
+        /* Only once a closed socket has gone can the gateway tell it from a half-closed one. */
+        write_setting(AT_FDCWD, "/proc/sys/net/ipv4/tcp_fin_timeout", "5");
         status = tell_kernel(NETLINK_ROUTE, ipv4.routing);
         if (status == 0)
             status = open_family(&maker);

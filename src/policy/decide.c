@@ -237,6 +237,15 @@ static bool allow_matches(const struct rule *rule, const char *method, const str
             url_path_matches(rule->path.loose.data, buffer_text(&path->loose), false));
 }
 
+static bool resembles_merged(const struct url_path *pattern, const struct url_path *path)
+{
+    auto_buffer struct buffer wanted = {0};
+    auto_buffer struct buffer given = {0};
+    url_path_merge(&wanted, pattern);
+    url_path_merge(&given, path);
+    return wanted.failed || given.failed || url_path_resembles(wanted.data, given.data);
+}
+
 /* It is enough that some server might read the request so. Most answer HEAD by running GET. */
 static bool deny_matches(const struct rule *rule, const char *method, const struct url_path *path)
 {
@@ -245,7 +254,8 @@ static bool deny_matches(const struct rule *rule, const char *method, const stru
         return false;
     return rule->path.sent.length == 0 ||
            url_path_resembles(rule->path.strict.data, buffer_text(&path->strict)) ||
-           url_path_resembles(rule->path.loose.data, buffer_text(&path->loose));
+           url_path_resembles(rule->path.loose.data, buffer_text(&path->loose)) ||
+           resembles_merged(&rule->path, path);
 }
 
 struct decision decide_request(const struct network_policy *network, const struct endpoint *to,

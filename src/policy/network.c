@@ -65,6 +65,12 @@ const struct rule *network_grant_at(const struct network_policy *network, size_t
     return &rules->items[index];
 }
 
+bool network_leads_out(const struct network_policy *network)
+{
+    return network->mode == NETWORK_PUBLIC ||
+           (network->mode != NETWORK_NONE && network_grant_at(network, 0));
+}
+
 void network_policy_free(struct network_policy *network)
 {
     rules_free(&network->allow);

@@ -92,6 +92,9 @@ static inline bool rule_judges_requests(const struct rule *rule)
 /* Settles the mode, and checks the parts against each other. */
 int network_policy_finish(struct network_policy *network, bool mode_is_named, struct error *error);
 
+/* Can any connection leave? Deny rules, or a mode with no rules, open nothing. */
+bool network_leads_out(const struct network_policy *network);
+
 /* The allow rules and then the hosts of the secrets, as one list. NULL after the last. */
 const struct rule *network_grant_at(const struct network_policy *network, size_t index);
 

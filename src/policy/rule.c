@@ -61,6 +61,11 @@ static int parse_endpoint(struct rule *rule, const char *text, size_t length, st
     if (memchr(text, '*', length))
         return refuse(error, "in a host, * can only be the whole first part: *.example.com");
     int status = endpoint_parse(&rule->endpoint, text, length, error);
+    const char *name = rule->endpoint.host.text;
+    /* Clients take these for their own loopback without asking anyone. */
+    if (status == 0 &&
+        (ends_with(name, ".localhost") || (rule->is_wildcard && strcmp(name, "localhost") == 0)))
+        return refuse(error, "names below localhost stay in the sandbox; use localhost:PORT");
     if (status < 0 || !rule->endpoint.host.is_address)
         return status;
     if (rule->is_wildcard)

@@ -186,6 +186,22 @@ int url_path_parse(struct url_path *path, const char *text, size_t length, bool 
     return status;
 }
 
+bool url_path_may_name_host(const struct url_path *path)
+{
+    return path->sent.length > 1 && (path->sent.data[1] == '/' || path->sent.data[1] == '\\');
+}
+
+void url_path_merge(struct buffer *out, const struct url_path *path)
+{
+    for (const char *at = buffer_text(&path->strict); *at; at = strchrnul(at + 1, '/')) {
+        size_t length = strcspn(at + 1, "/;");
+        if (length > 0)
+            buffer_append(out, at, 1 + length);
+    }
+    if (out->length == 0)
+        buffer_append_text(out, "/");
+}
+
 void url_path_free(struct url_path *path)
 {
     buffer_free(&path->sent);

@@ -39,6 +39,12 @@ bool url_path_matches(const char *pattern, const char *path, bool ignore_case);
 /* The same, but ignoring case and whether the path ends with a slash. */
 bool url_path_resembles(const char *pattern, const char *path);
 
+/* Does it start with two slashes, so that a server may take its first segment for a host? */
+bool url_path_may_name_host(const struct url_path *path);
+
+/* Appends a third reading: `strict`, but without ";parameters" and doubled slashes. */
+void url_path_merge(struct buffer *out, const struct url_path *path);
+
 /* The byte that a %XX at the start of `text` stands for, or -1. */
 int url_escape_value(const char *text, size_t length);
 

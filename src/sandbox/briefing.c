@@ -139,7 +139,7 @@ int briefing_make(struct briefing *briefing, const struct briefing_request *requ
         put_built(&writer, BRIEF_IDENTITY, &ids);
     }
     put_rules(&writer, network);
-    if (network->mode != NETWORK_NONE &&
+    if (network_leads_out(network) &&
         (put_proxies(&writer, error) < 0 ||
          put_certificates(&writer, briefing, request->notices, error) < 0 ||
          put_secrets(&writer, briefing, request, error) < 0))

@@ -41,6 +41,17 @@ static bool is_foreign(const struct mount *mount, const char *path)
            stat(path, &info) == 0 && info.st_uid != mount->source.info.st_uid;
 }
 
+static const struct secret *secret_kept_in(const struct view *view, const char *path)
+{
+    const struct secrets *secrets = &view->request.policy->network.secrets;
+    char real[PATH_MAX];
+    for (size_t i = 0; i < secrets->count; i++)
+        if (secrets->items[i].file && realpath(secrets->items[i].file, real) &&
+            strcmp(real, path) == 0)
+            return &secrets->items[i];
+    return NULL;
+}
+
 static bool hint_for_word(struct result *result, const struct view *view, const char *word,
                           const char *last_words)
 {
@@ -54,6 +65,10 @@ static bool hint_for_word(struct result *result, const struct view *view, const 
         !realpath(named, path) || path_within(path, view->request.state->path))
         return false;
     const struct mount *mount = view_shows(view, path);
+    const struct secret *secret = secret_kept_in(view, path);
+    if (secret)
+        return strings_addf(&result->notices, "%s is hidden from the sandbox. Use $%s instead.",
+                            path, secret->name) == 0;
     if (is_hidden(view, path, mount))
         return strings_addf(&result->notices,
                             "%s is hidden from the sandbox. To show it: --read %s", path,
@@ -105,6 +120,11 @@ void hints_add(struct result *result, const struct view *view, char *const *argu
     if (result->cause == CAUSE_NETWORK_DENIED && !result_has_denial(result, "network"))
         strings_add(&result->notices, "The sandbox has no network beyond its own loopback. To "
                                       "permit a host: --allow HOST[:PORT]");
+    if (symptom_shows(SYMPTOM_NO_SERVER, last_words) && result->network.failures.count == 0 &&
+        !result->network.gateway_lost &&
+        (strstr(last_words, "localhost") || strstr(last_words, "127.0.0.1")))
+        strings_add(&result->notices, "The sandbox's localhost is its own. To reach a port of the "
+                                      "host's: --allow localhost:PORT");
     if (symptom_shows(SYMPTOM_FOREIGN_FILE, last_words) && plan_has(&view->plan, MOUNT_LAYER))
         strings_add(&result->notices, "A file of another owner or group could not be changed. To "
                                       "permit it: --copy always");

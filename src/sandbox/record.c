@@ -124,13 +124,21 @@ static void add_traffic(struct audit_batch *batch, const struct result *result)
         audit_add(batch, "gateway_lost", result->id, json_object());
 }
 
+/* The reason for refusing the run may have been that its first word is a secret. */
+static bool may_name_program(const struct sandbox_request *request, const struct result *result)
+{
+    bool ran = result->status != STATUS_REJECTED && result->status != STATUS_SETUP_FAILED;
+    return ran || !request->policy || request->policy->network.secrets.count == 0;
+}
+
 static json_t *last_line(const struct sandbox_request *request, const struct result *result)
 {
     return json_pack(
         "{s:o,s:n,s:o,s:I,s:o,s:o,s:b,s:s,s:s?}", "task_id", task_id(request), "tenant", "runtime",
-        program_name(request->arguments), "duration_ms", (json_int_t)result->duration_ms,
-        "exit_code", result->exit_code < 0 ? json_null() : json_integer(result->exit_code),
-        "signal", result->signal ? json_string(signal_name(result->signal).text) : json_null(),
+        program_name(may_name_program(request, result) ? request->arguments : NULL), "duration_ms",
+        (json_int_t)result->duration_ms, "exit_code",
+        result->exit_code < 0 ? json_null() : json_integer(result->exit_code), "signal",
+        result->signal ? json_string(signal_name(result->signal).text) : json_null(),
         "network_access", result->network.has_access, "status", status_name(result->status),
         "cause", cause_name(result->cause));
 }

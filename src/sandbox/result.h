@@ -60,7 +60,8 @@ struct traffic {
 };
 
 struct network_use {
-    bool has_access;
+    bool leads_out;  /* some rule or the mode lets connections out */
+    bool has_access; /* that, or a published port */
     bool gateway_lost;
     struct traffic total;
     struct traffic *targets;

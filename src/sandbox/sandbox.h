@@ -8,8 +8,9 @@
 struct sandbox_request {
     const struct policy *policy;
     char *const *arguments;
-    bool insist_on_workdir;         /* share the current folder even if it is a home or /tmp */
-    const struct strings *steering; /* the policy and result files, which must not be changed */
+    bool insist_on_workdir; /* share the current folder even if it is a home or /tmp */
+    const struct strings
+        *steering; /* the policy, result and certificate files, which must not be changed */
     enum output_mode output;
     const char *output_folder; /* where /output is collected, or NULL */
     bool overwrite;

@@ -4,8 +4,10 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/path.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "view/view.h"
 
 #define STAND_IN_PREFIX "holdfast"
@@ -38,6 +40,9 @@ static int fetch_file(struct secret_value *value, const char *path,
         view_check_way(request->policy, request->caller, path, &way, error) < 0)
         return -error->code;
     auto_close int fd = open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
+    struct stat info;
+    if (fd >= 0 && fstat(fd, &info) == 0 && S_ISREG(info.st_mode) && same_file(fd, STDIN_FILENO))
+        return refuse(error, "%s is also the command's stdin. Pipe the value in instead", path);
     size_t length = 0;
     ssize_t more = fd;
     while (more >= 0 &&
@@ -61,12 +66,22 @@ static int check_fits_header(const char *text, size_t length, struct error *erro
     return 0;
 }
 
+/* A short value turns up within other words by chance, so it counts only at the end of one. */
+static bool holds_value(const char *text, const char *value)
+{
+    size_t length = strlen(value);
+    if (length >= SECRET_DISTINCT_BYTES)
+        return strstr(text, value);
+    return ends_with(text, value) &&
+           (strlen(text) == length || strchr(" :=", text[strlen(text) - length - 1]));
+}
+
 static int check_not_handed_over(const char *text, const struct briefing_request *request,
                                  struct error *error)
 {
     const struct policy *policy = request->policy;
     for (char *const *argument = request->arguments; *argument; argument++)
-        if (strstr(*argument, text))
+        if (holds_value(*argument, text))
             return refuse(error, "its real value is in the command's arguments, probably put there "
                                  "by your shell. Use single quotes, as in sh -c '...'");
     for (size_t i = 0; i < policy->set.count + policy->pass.count; i++) {
@@ -74,7 +89,7 @@ static int check_not_handed_over(const char *text, const struct briefing_request
         const char *entry =
             is_set ? policy->set.items[i] : policy->pass.items[i - policy->set.count];
         const char *held = is_set ? entry : getenv(entry);
-        if (held && strstr(held, text))
+        if (held && holds_value(held, text))
             return refuse(error, "its real value is also in %.*s, which --env gives to the command",
                           (int)strcspn(entry, "="), entry);
     }
@@ -99,7 +114,7 @@ int secret_value_fetch(struct secret_value *value, const struct secret *secret,
     length -= blanks;
     if (check_fits_header(value->text, length, error) < 0)
         return -error->code;
-    return length < SECRET_DISTINCT_BYTES ? 0 : check_not_handed_over(value->text, request, error);
+    return check_not_handed_over(value->text, request, error);
 }
 
 void secret_value_forget(const struct secret *secret)

@@ -18,10 +18,15 @@ void traffic_note_enforcement(struct result *result, const struct network_policy
                               const struct outlets *outlets)
 {
     bool captures = outlets_have(outlets, OUTLET_CAPTURE);
-    result->network.has_access = network->mode != NETWORK_NONE || network->publish.count > 0;
+    result->network.leads_out = network_leads_out(network);
+    result->network.has_access = result->network.leads_out || network->publish.count > 0;
     result->enforced.network = network->mode == NETWORK_NONE ? "namespace"
                                : captures                    ? "gateway"
                                                              : "gateway+ports";
+    if (network->deny.count > 0 && !result->network.leads_out)
+        strings_add(
+            &result->notices,
+            "Deny rules alone open nothing. To allow all else that is public: --network public");
     if (network->mode == NETWORK_PUBLIC && !captures)
         strings_add(&result->notices,
                     "This kernel has no nftables tproxy, so only ports 80 and 443 and those of "

@@ -15,17 +15,19 @@
 #include "sandbox/traffic.h"
 
 enum {
-    GATEWAY_PATIENCE_MS = 5000
+    GATEWAY_PATIENCE_MS = 5000,
+    HURRIED_PATIENCE_MS = 1500,
 };
 
 /* Looks once only: later, the command might have put something there. */
 static int find_program(struct uplink *uplink, struct error *error)
 {
-    if (!uplink->has_looked) {
-        uplink->has_looked = true;
-        return private_program_find(GATEWAY_PROGRAM, uplink->program, error);
-    }
-    return uplink->program[0] ? 0 : fail(error, ENOENT, "cannot find " GATEWAY_PROGRAM);
+    if (uplink->has_looked)
+        return uplink->program[0]
+                   ? 0
+                   : fail_plainly(error, ENOENT, "the program " GATEWAY_PROGRAM " is missing");
+    uplink->has_looked = true;
+    return private_program_find(GATEWAY_PROGRAM, uplink->program, error);
 }
 
 /* Returns an errno, as posix_spawn does. The gateway closes any other descriptor itself. */
@@ -91,25 +93,29 @@ static int shut_down(struct uplink *uplink)
     return status;
 }
 
-static void give_order(const struct uplink *uplink, enum order_kind kind, int value, int fd)
+static int give_order(const struct uplink *uplink, enum order_kind kind, int value, int fd)
 {
-    /* A gateway that cannot take it has gone, which the channel then shows. */
-    channel_send(uplink->channel, &(struct order){kind, value}, sizeof(struct order),
-                 &(struct fds){{fd}, fd >= 0});
+    int status = channel_send(uplink->channel, &(struct order){kind, value}, sizeof(struct order),
+                              &(struct fds){{fd}, fd >= 0});
+    /* If the gateway has gone, its own account is waiting, and is the better one. */
+    return status == -EPIPE || status == -ECONNRESET ? 0 : status;
 }
 
 /* No copy stays here, so the network closes when the gateway does. */
-static void hand_over(struct uplink *uplink)
+static int hand_over(struct uplink *uplink, struct error *error)
 {
     const struct publications *publications = &uplink->request.policy->network.publish;
-    for (size_t i = 0; i < uplink->outlets.count; i++)
-        give_order(uplink, ORDER_OUTLET, (int)uplink->outlets.items[i].kind,
-                   uplink->outlets.items[i].fd);
-    for (size_t i = 0; i < uplink->published.count; i++)
-        give_order(uplink, ORDER_PUBLISH, publications->items[i].port,
-                   uplink->published.items[i].fd);
-    give_order(uplink, ORDER_SERVE, 0, -1);
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < uplink->outlets.count; i++)
+        status = give_order(uplink, ORDER_OUTLET, (int)uplink->outlets.items[i].kind,
+                            uplink->outlets.items[i].fd);
+    for (size_t i = 0; status == 0 && i < uplink->published.count; i++)
+        status = give_order(uplink, ORDER_PUBLISH, publications->items[i].port,
+                            uplink->published.items[i].fd);
+    if (status == 0)
+        status = give_order(uplink, ORDER_SERVE, 0, -1);
     close_sockets(uplink);
+    return status < 0 ? fail(error, -status, "cannot give the gateway its sockets") : 0;
 }
 
 /* After a failure the gateway is gone. */
@@ -127,15 +133,13 @@ static int receive(struct uplink *uplink, struct report *report, uint64_t deadli
         return 0;
     int ending = shut_down(uplink);
     if (status == 0)
-        refuse(error, "the gateway failed: %s", report->text);
-    else if (status != -EPIPE)
-        refuse(error, "the gateway stopped answering");
-    else if (WIFSIGNALED(ending))
-        refuse(error, "the gateway died of %s", signal_name(WTERMSIG(ending)).text);
-    else
-        refuse(error, "the gateway exited with %d", WEXITSTATUS(ending));
-    error->refused = false;
-    return -error->code;
+        return fail_plainly(error, EIO, "the gateway failed: %s", report->text);
+    if (status != -EPIPE)
+        return fail_plainly(error, EIO, "the gateway stopped answering");
+    if (WIFSIGNALED(ending))
+        return fail_plainly(error, EIO, "the gateway died of %s",
+                            signal_name(WTERMSIG(ending)).text);
+    return fail_plainly(error, EIO, "the gateway exited with %d", WEXITSTATUS(ending));
 }
 
 /* Only the gateway has the key, so it must run before the sandbox's trust can be written. */
@@ -203,10 +207,8 @@ int uplink_attach(struct uplink *uplink, struct outlets *outlets, struct error *
     uplink->outlets = *outlets;
     *outlets = (struct outlets){0};
     traffic_note_enforcement(uplink->result, &uplink->request.policy->network, &uplink->outlets);
-    if (uplink->state == UPLINK_RUNNING) {
-        hand_over(uplink);
-        return 0;
-    }
+    if (uplink->state == UPLINK_RUNNING)
+        return hand_over(uplink, error);
     if (uplink->outlets.count == 1) {
         uplink->first_use = fcntl(uplink->outlets.items[0].fd, F_DUPFD_CLOEXEC, 0);
     } else {
@@ -229,10 +231,8 @@ struct pollfd uplink_watch(const struct uplink *uplink)
 static void start_late(struct uplink *uplink)
 {
     struct error error;
-    if (start(uplink, &error) == 0) {
-        hand_over(uplink);
+    if (start(uplink, &error) == 0 && hand_over(uplink, &error) == 0)
         return;
-    }
     shut_down(uplink);
     traffic_note_loss(uplink->result, &error);
 }
@@ -265,7 +265,7 @@ void uplink_finish(struct uplink *uplink, bool drain)
         start_late(uplink);
     if (uplink->state == UPLINK_RUNNING)
         give_order(uplink, ORDER_FINISH, drain ? DRAIN_MS : 0, -1);
-    uint64_t deadline_ms = now_ms() + GATEWAY_PATIENCE_MS;
+    uint64_t deadline_ms = now_ms() + (drain ? GATEWAY_PATIENCE_MS : HURRIED_PATIENCE_MS);
     while (uplink->state == UPLINK_RUNNING && now_ms() <= deadline_ms + 1)
         take_report(uplink, deadline_ms);
     shut_down(uplink);

@@ -107,21 +107,30 @@ static void judge_exec_error(struct result *result, int code, const char *progra
                    "%s: cannot be executed: %s.", program, strerror(code));
 }
 
+/* Many programs look a name up in passing and go on without it, so a lookup says less. */
+static bool network_is_to_blame(const struct result *result, const char *words)
+{
+    for (size_t i = 0; i < result->denial_count; i++) {
+        const struct denial *denial = &result->denials[i];
+        if (strcmp(denial->kind, "network") == 0 && (strchr(denial->target, ':') || !words[0]))
+            return true;
+    }
+    return false;
+}
+
 static enum cause likely_cause(const struct supervision *self)
 {
+    const struct result *result = self->result;
     const char *words = self->relay->last_words;
-    bool was_refused = result_has_denial(self->result, "network");
     if (symptom_shows(SYMPTOM_NO_NETWORK, words) &&
-        (was_refused || !self->result->network.has_access))
+        (result_has_denial(result, "network") || !result->network.leads_out))
         return CAUSE_NETWORK_DENIED;
     if (symptom_shows(SYMPTOM_MISSING_DEPENDENCY, words))
         return CAUSE_DEPENDENCY;
-    if (was_refused)
-        return CAUSE_NETWORK_DENIED;
-    bool refused_call =
-        result_has_denial(self->result, "syscall") && symptom_shows(SYMPTOM_NOT_PERMITTED, words);
-    return refused_call || symptom_shows(SYMPTOM_NO_ACCESS, words) ? CAUSE_PERMISSION_DENIED
-                                                                   : CAUSE_COMMAND;
+    if (symptom_shows(SYMPTOM_NO_ACCESS, words) ||
+        (result_has_denial(result, "syscall") && symptom_shows(SYMPTOM_NOT_PERMITTED, words)))
+        return CAUSE_PERMISSION_DENIED;
+    return network_is_to_blame(result, words) ? CAUSE_NETWORK_DENIED : CAUSE_COMMAND;
 }
 
 static void judge_own_ending(const struct supervision *self)

@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 #include "jail/jail.h"
+#include "policy/decide.h"
+#include "policy/environment.h"
 #include "view/parts.h"
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
@@ -116,6 +118,24 @@ static int add_from_policy(struct view *view)
     return status;
 }
 
+static int add_trust_variables(struct view *view)
+{
+    const struct policy *policy = view->request.policy;
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < COUNT_OF(trust_variables); i++) {
+        const char *name = trust_variables[i][0];
+        status = offer_named(view, name, trust_variables[i][1]);
+        if (status == 0 && environment_mentions(policy, name) &&
+            decide_needs_authority(&policy->network))
+            status = view_notice(
+                view,
+                "With your own %s, a program may not trust the gateway. Leave it out, and "
+                "name your CA in holdfast's own SSL_CERT_FILE.",
+                name);
+    }
+    return status;
+}
+
 static int add_defaults(struct view *view)
 {
     const struct caller *caller = view->request.caller;
@@ -126,9 +146,8 @@ static int add_defaults(struct view *view)
     int status = 0;
     for (size_t i = 0; status == 0 && i < COUNT_OF(defaults); i++)
         status = offer_named(view, defaults[i][0], defaults[i][1]);
-    bool adds_trust = view->request.certificates[0];
-    for (size_t i = 0; status == 0 && adds_trust && i < COUNT_OF(trust_variables); i++)
-        status = offer_named(view, trust_variables[i][0], trust_variables[i][1]);
+    if (status == 0 && view->request.certificates[0])
+        status = add_trust_variables(view);
     uint64_t millicores = view->request.policy->resources.millicores;
     char cores[16];
     snprintf(cores, sizeof cores, "%d", jail_core_count(millicores));

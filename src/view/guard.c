@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/tree.h"
 #include "host/git.h"
+#include "host/programs.h"
 #include "view/parts.h"
 #include "workspace/runs_later.h"
 
@@ -214,6 +215,9 @@ int view_guard(struct view *view)
         return 0;
     const struct strings *steering = view->request.steering;
     int status = guard_path(view, view->request.state->named);
+    char own[PATH_MAX];
+    if (status == 0 && own_program_find(own) >= 0)
+        status = guard_steering(view, own);
     if (status == 0)
         status = guard_steering(view, view->request.gateway);
     for (size_t i = 0; status == 0 && i < steering->count; i++)

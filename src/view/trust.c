@@ -23,15 +23,24 @@ static int add_file(struct view *view, const char *inside, const struct buffer *
                : 0;
 }
 
-/* Is there a host file at `path` that the command sees, and that has not been replaced yet? */
+/* A command may have written what lies there, so its links must not choose what is replaced. */
+static bool is_read_only(const struct view *view, const char *path)
+{
+    const struct mount *mount = view_shows(view, path);
+    return mount && (mount->kind == MOUNT_SHIELD || mount->kind == MOUNT_BIND);
+}
+
+/* Is there a plain file at `path` that the command can read, and that is not replaced yet? */
 static bool is_replaceable(const struct view *view, const char *path, char *real)
 {
-    if (!realpath(path, real) || !view_shows(view, real))
+    struct stat info;
+    if (!realpath(path, real) || !is_read_only(view, real) || stat(real, &info) < 0 ||
+        !S_ISREG(info.st_mode))
         return false;
     for (size_t i = 0; i < view->hidden.count; i++)
         if (path_within(real, view->hidden.items[i]))
             return false;
-    return true;
+    return (info.st_mode & S_IROTH) || info.st_uid != 0;
 }
 
 static int replace_keystore(struct view *view, const char *path, const struct buffer *bundle)
@@ -39,12 +48,9 @@ static int replace_keystore(struct view *view, const char *path, const struct bu
     char real[PATH_MAX];
     auto_buffer struct buffer own = {0};
     auto_buffer struct buffer store = {0};
-    /* Its content goes to the command, so it must be a file that anyone may read. */
-    struct stat info;
-    if (!is_replaceable(view, path, real) || stat(real, &info) < 0)
+    if (!is_replaceable(view, path, real) || !strcasestr(path_last(real), "cacerts"))
         return 0;
-    if ((info.st_mode & S_IROTH) && read_file(AT_FDCWD, real, &own, CERTIFICATES_BYTES_MAX) == 0 &&
-        keystore_is_jks(&own))
+    if (read_file(AT_FDCWD, real, &own, CERTIFICATES_BYTES_MAX) == 0 && keystore_is_jks(&own))
         keystore_make(&store, &own, view->request.certificates);
     else
         keystore_make(&store, NULL, buffer_text(bundle));
@@ -55,8 +61,11 @@ static int replace_in_java_home(struct view *view, const char *home, const struc
 {
     static const char *const places[] = {"lib/security/cacerts", "jre/lib/security/cacerts"};
     char path[PATH_MAX];
-    for (size_t i = 0; home && home[0] == '/' && i < COUNT_OF(places); i++)
-        if (path_join(path, home, places[i]) == 0 && replace_keystore(view, path, bundle) < 0)
+    char real[PATH_MAX];
+    if (!home || !realpath(home, real) || !is_read_only(view, real))
+        return 0;
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        if (path_join(path, real, places[i]) == 0 && replace_keystore(view, path, bundle) < 0)
             return view_failure(view);
     return 0;
 }
@@ -87,6 +96,12 @@ int view_add_trust(struct view *view)
     const char *added = view->request.certificates;
     if (!added[0])
         return 0;
+    const struct mount *above = plan_find(&view->plan, ALL_CERTIFICATES);
+    if (above->kind != MOUNT_EMPTY && above->kind != MOUNT_SHIELD)
+        return refuse(
+            view->error,
+            "%s cannot be granted in this way: the sandbox's certificates go in " ALL_CERTIFICATES,
+            above->inside);
     auto_buffer struct buffer bundle = {0};
     for (const char *const *path = system_bundles; *path && bundle.length == 0; path++)
         certificates_read(*path, &bundle);

@@ -153,7 +153,7 @@ TEST(public_mode)
     assert_allowed(connection("11.0.0.1:22"));
     assert_refused(connection("10.0.0.1:80"), "--allow 10.0.0.1:80");
     assert_refused(connection("localhost:81"), "--allow localhost:81");
-    assert_refused(connection("x.localhost:81"), "--allow x.localhost:81");
+    assert_refused(connection("x.localhost:81"), "");
     assert_refused(connection("b.test"), "");
     assert_allowed(request("POST", "b.test:443", "/"));
     assert_refused(request("POST", "a.test:443", "/"), "--allow 'POST a.test/'");
