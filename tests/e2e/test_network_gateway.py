@@ -9,18 +9,22 @@ import pytest
 from harness import CANARY, GATEWAY, needs_root, user_only
 from inside import Inside, gateways
 from machine import wait_until
-from network import PRIVATE, SERVER, allow, recorded
+from network import LISTED, PRIVATE, SERVER, allow, recorded
 from wire import assert_joined
 
 pytestmark = needs_root
 
 RULE = "--allow=api.test:7000"
-WITHOUT_NFTABLES = (Path(__file__).parent / "programs/without_nftables.py").read_text()
+OLDER_KERNEL = (Path(__file__).parent / "programs/older_kernel.py").read_text()
 
 
 @pytest.fixture
 def server(net):
     return net.listen(7000)
+
+
+def lacking(feature):
+    return "python3", "-Sc", OLDER_KERNEL, feature
 
 
 def connected(inside, server):
@@ -56,10 +60,22 @@ def test_it_is_confined(net, caller, server):
     assert os.readlink(own / "cwd") == "/"
     # A sanitized gateway keeps stderr for its reports.
     opened = {os.readlink(entry) for entry in (own / "fd").iterdir() if entry.name != "2"}
-    assert {name for name in opened if name.startswith("/")} == {"/dev/null"}
+    assert {name for name in opened if name.startswith("/")} <= {"/dev/null", "/etc/hosts"}
     streams = (inside.job.process.stdin, inside.job.process.stdout)
     assert not opened & {os.readlink(f"/proc/self/fd/{stream.fileno()}") for stream in streams}
     assert GATEWAY not in inside.prints("ps -eo args")
+
+
+def test_without_landlock_it_sees_only_etc_and_still_works(net, server):
+    listed, site = net.listen(7000, LISTED), net.site("https")
+    flags = (RULE, *allow("listed.test:7000", "GET api.test"))
+    inside = net.sandbox(*flags, launcher=lacking("landlock"))
+    connected(inside, server)
+    assert_joined(inside.connect("listed.test", 7000), listed.accept())
+    site.receives(inside)
+    assert os.readlink(f"/proc/{inside.gateway.pid}/root") == "/etc"
+    status = inside.gateway.status()
+    assert int(status["CapPrm"], 16) == 0 and "0" not in status["Uid"].split()
 
 
 def test_if_it_dies_the_network_closes_and_the_result_says_so(net, caller, server):
@@ -98,6 +114,7 @@ def test_the_command_cannot_replace_its_program(net, caller, server, folder):
     for script in (
         f": >{path}",
         f"rm {path}",
+        f"rm {caller.binary}",
         f"mv {path}.beside {path}",
         f"mv {path.parent}{{,2}}",
     ):
@@ -158,7 +175,7 @@ class TestLife:
 
 class TestWithoutNftables:
     def sandbox(self, caller, *flags):
-        return Inside(caller, PRIVATE, *flags, launcher=("python3", "-Sc", WITHOUT_NFTABLES))
+        return Inside(caller, PRIVATE, *flags, launcher=lacking("nftables"))
 
     def test_the_ports_that_rules_name_lead_out(self, net, caller, server):
         site, closed, local = net.site("https"), net.listen(7001), net.listen(7002, "127.0.0.1")

@@ -118,6 +118,17 @@ class TestProxies:
         assert client.message().status == 502
         assert_joined(inside.connect("api.test", 443), direct.accept())
 
+    def test_its_login_is_masked_if_it_comes_back(self, net, proxy):
+        site = net.site("http")
+        inside = net.sandbox("--allow=api.test", env={"HTTP_PROXY": WITH_LOGIN})
+        site.refuses(inside, site.request("TRACE /"))
+        assert not proxy.was_called()
+        client = site.dial(inside).send(site.request())
+        server = proxy.accept()
+        server.send(reply(f"you sent {server.head()['Proxy-Authorization']}"))
+        body = client.message().body
+        assert body.startswith("you sent ") and LOGIN.split()[1][:10] not in body
+
     def test_no_proxy_and_loopback_go_direct(self, net, proxy):
         server, local = net.listen(7000), net.listen(7001, "127.0.0.1")
         variables = {"HTTPS_PROXY": URL, "NO_PROXY": "api.test, .web.test,other.test:1"}

@@ -72,6 +72,11 @@ class TestRules:
         site.receives(inside, site.request("POST /admin"))
         site.receives(inside, site.request("GET /administrators"))
 
+    def test_a_path_that_starts_with_two_slashes_is_refused(self, net, site):
+        inside = net.sandbox(*allow("GET api.test/**"))
+        site.refuses(inside, site.request("GET //other.test/a"))
+        site.receives(inside, site.request("GET /other.test//a"))
+
     def test_allow_rules_add_up(self, net):
         site = net.site("http")
         inside = net.sandbox(*allow("GET api.test/docs/**", "api.test"))
@@ -272,7 +277,7 @@ class TestPassage:
             client, server, _ = site.begin(inside)
             server.send(start).say_goodbye()
             client.head()
-            assert client.remains() in ("abc\n", chunk("abc\n"))
+            assert client.remains().removesuffix("\r\n") in ("abc\n", "4\r\nabc\n")
         for end in ["reset", "close"] if site.tls else ["reset"]:
             client, server, _ = site.begin(inside)
             server.send(head("HTTP/1.1 200 OK") + "abc\n")
@@ -281,13 +286,18 @@ class TestPassage:
             getattr(server, end)()
             assert client.is_cut_off(), f"after a {end}"
 
-    def test_a_reply_that_is_not_http_becomes_a_502(self, site, inside):
+    def test_a_malformed_reply_becomes_a_502_only_where_it_is_inspected(self, kind, site, inside):
         for answer in [
             "SSH-2.0-test\r\n",
             reply("abc", "Content-Length: 4"),
             reply("", "X-Large: " + "a" * 70000),
         ]:
-            assert "not valid HTTP" in site.returns(inside, answer).json["reason"]
+            client, server, _ = site.begin(inside)
+            server.send(answer)
+            if kind == KINDS["plain"]:
+                client.expect(answer)
+            else:
+                assert "not valid HTTP" in client.message().json["reason"]
 
     def test_each_side_learns_that_the_other_has_left(self, site, inside):
         client, server, _ = site.begin(inside)

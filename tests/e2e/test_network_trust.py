@@ -129,13 +129,15 @@ class TestServersCertificate:
         assert net.sandbox(*flags, env={"SSL_CERT_FILE": None}).prints(script) == "502"
         assert net.sandbox(*flags).prints(script) == "200"
 
-    def test_the_callers_file_is_read_before_the_command_can_change_it(self, net, caller, files):
+    def test_the_command_cannot_add_to_the_callers_file(self, net, caller, files):
         path = caller.write("ca.pem", net.certificates.path("stranger").read_text())
         caller.write("better.pem", net.certificates.authority.read_text())
         start = {"env": {"SSL_CERT_FILE": str(path)}}
         script = "curl -sS -o /dev/null -w '%{http_code}' https://api.test/docs/page"
         inside = net.sandbox(INSPECTED, "--workdir=write", **start)
-        assert inside.prints(f"cat better.pem >ca.pem; {script}") == "502"
+        assert inside.shell("cat better.pem >ca.pem || mv better.pem ca.pem").code != 0
+        assert inside.prints(script) == "502"
+        path.write_text(caller.content("better.pem"))
         assert net.sandbox(INSPECTED, **start).prints(script) == "200"
 
     @pytest.mark.parametrize("place", ["hashed folder", "bundle"])

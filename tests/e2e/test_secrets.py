@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import gzip
+import html
 import json
 import re
 import urllib.parse
@@ -158,6 +159,20 @@ class TestWhereItGoes:
         assert (received.first, received.body) == (f"{line} HTTP/1.1", stand_in)
         assert (received[stand_in], received["X-Token"]) == ("a", VALUE)
 
+    def test_not_into_a_header_that_a_server_might_echo_in_part(self, site, inside, stand_in):
+        padding = "a" * 41
+        for name, before, expected in [
+            ("X-Api-Key", padding, VALUE),
+            ("X-Other", padding[1:], VALUE),
+            ("X-Other", padding, stand_in),
+            ("X-Request-Id", "", stand_in),
+            ("Origin", "", stand_in),
+            ("User-Agent", "", stand_in),
+        ]:
+            received = site.receives(inside, site.request("GET /", f"{name}: {before}{stand_in}"))
+            assert received[name] == before + expected, name
+        assert "TOKEN@api.test:443" in inside.finish().denied("network")
+
     def test_two_secrets_keep_to_their_hosts_and_both_are_masked(self, net, site):
         web = net.site("https", "web.test", 8443)
         inside = net.sandbox(SECRET, "--secret=OTHER@web.test:8443", env={"OTHER": SECOND})
@@ -248,6 +263,7 @@ class TestEchoes:
             "JSON in ASCII": json.dumps(value)[1:-1],
             "JSON with escaped slashes": as_json.replace("/", "\\/"),
             "JSON for HTML": re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", as_json),
+            "HTML": html.escape(value),
             "hex": data.hex(),
             "upper-case hex": data.hex().upper(),
         }
@@ -289,6 +305,7 @@ class TestEchoes:
             head("HTTP/1.1 200 OK", "Content-Encoding: br") + packed,
             head("HTTP/1.1 200 OK", "Transfer-Encoding: gzip") + packed,
             CHUNKED.replace("chunked", "gzip, chunked") + chunk(packed) + chunk(""),
+            reply(VALUE.encode("utf-16"), "Content-Type: text/plain; charset=UTF-16"),
             reply(VALUE[:10], "Content-Range: bytes 0-9/31", status="206 Partial Content"),
         ]:
             got = site.returns(inside, answer)
