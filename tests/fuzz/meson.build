@@ -1,8 +1,12 @@
 # Each name is a fuzz_NAME.c, with its first inputs in corpus/NAME. scripts/fuzz runs them.
 fuzz_targets = [
     'capture',
+    'certificates',
     'cgroup_home',
+    'dns',
     'gitconfig',
+    'hello',
+    'http',
     'lines',
     'link',
     'manifest',
@@ -12,6 +16,9 @@ fuzz_targets = [
     'policy_flags',
     'procstat',
     'rule',
+    'scrub',
+    'session',
+    'settings',
     'text',
     'url_path',
 ]
@@ -21,7 +28,7 @@ foreach name : fuzz_targets
     program = executable(
         'fuzz_' + name,
         'fuzz_' + name + '.c',
-        dependencies: sandbox,
+        dependencies: [gateway, sandbox],
         link_args: '-fsanitize=fuzzer',
     )
     corpus = meson.current_source_dir() / 'corpus' / name
