@@ -107,7 +107,8 @@ static enum protocol settled_protocol(const struct session *session)
         return sniffer->protocol;
     if (is_full && sniff_resemblance(sniffer) == STARTS_LIKE_HTTP)
         return PROTOCOL_HTTP;
-    return session->inside.ended || (is_full && session_takes_only_http(session))
+    return session->inside.ended ||
+                   (is_full && (session_takes_only_http(session) || session->refusal_status))
                ? PROTOCOL_OTHER
                : PROTOCOL_UNKNOWN;
 }

@@ -123,6 +123,7 @@ static const struct form {
      .in_ascii = true},
     {.escape = "\\u00", .in_hex = true, .escaped = "&'<=>", .swaps = JSON},
     {.escape = "%", .in_hex = true, .plain = "-._~", .swaps = "| +|"},
+    {.escape = "%", .in_hex = true, .plain = "-._*", .swaps = "| +|"},
     {.escape = "", .escaped = "", .swaps = HTML "\"&quot;|'&#39;|"},
     {.escape = "", .escaped = "", .swaps = HTML "\"&quot;|'&#x27;|"},
     {.escape = "", .escaped = "", .swaps = HTML "\"&#34;|'&#39;|"},

@@ -84,7 +84,9 @@ enum resemblance sniff_resemblance(const struct sniffer *sniffer)
 
 bool sniff_is_old_request(const struct sniffer *sniffer, bool expects_http)
 {
+    bool is_get =
+        starts_with(sniffer->opening, "GET") && is_blank((unsigned char)sniffer->opening[3]);
     return sniffer->protocol == PROTOCOL_OTHER && sniffer->place == SNIFF_TARGET &&
-           starts_with(sniffer->opening, "GET") && is_blank((unsigned char)sniffer->opening[3]) &&
-           (expects_http || sniffer->has_url);
+           (is_get ? expects_http || sniffer->has_url
+                   : expects_http && sniff_resemblance(sniffer) == STARTS_LIKE_HTTP);
 }

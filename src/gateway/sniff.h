@@ -41,5 +41,5 @@ enum resemblance {
 /* How much the first bytes look like those of a common request. */
 enum resemblance sniff_resemblance(const struct sniffer *sniffer);
 
-/* Was the first line an HTTP/0.9 request? It has no version, yet may name a host in a URL. */
+/* Was the first line a request with no HTTP version, as in HTTP/0.9? Servers take those too. */
 bool sniff_is_old_request(const struct sniffer *sniffer, bool expects_http);
