@@ -26,11 +26,16 @@ int open_exact(const char *path, int flags)
     return open_resolving(AT_FDCWD, path, flags, RESOLVE_NO_SYMLINKS);
 }
 
+struct handle_path handle_path(int handle)
+{
+    struct handle_path path = {0};
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", handle);
+    return path;
+}
+
 int chmod_handle(int handle, mode_t mode)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", handle);
-    return or_errno(chmod(path, mode));
+    return or_errno(chmod(handle_path(handle).text, mode));
 }
 
 int open_forcibly(int folder, const char *name)
@@ -47,9 +52,7 @@ int open_forcibly(int folder, const char *name)
     if ((info.st_mode & needed) != needed)
         chmod_handle(handle, (info.st_mode & ACCESSPERMS) | needed);
     /* Through the handle, so that what is opened is what was checked. */
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", handle);
-    return or_errno(open(path, O_RDONLY | O_CLOEXEC));
+    return or_errno(open(handle_path(handle).text, O_RDONLY | O_CLOEXEC));
 }
 
 static int enter_own_namespace(void)

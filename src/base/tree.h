@@ -38,6 +38,11 @@ int open_forcibly(int folder, const char *name);
  */
 bool unlock_own_files(void);
 
+/* A path that leads to just what a descriptor stands for, even a link. */
+struct handle_path {
+    char text[32];
+} handle_path(int handle);
+
 /* chmod for an O_PATH descriptor. */
 int chmod_handle(int handle, mode_t mode);
 

@@ -14,7 +14,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include "base/path.h"
+#include "base/tree.h"
 #include "gateway/protocol.h"
 #include "host/certificates.h"
 #include "jail/landlock.h"
@@ -126,10 +126,8 @@ static int enter_etc(struct gateway *gateway, struct error *error)
 /* Landlock's rule is for the file that is there now, so that one is read even if it is replaced. */
 static int hold_hosts_file(struct error *error)
 {
-    char path[PATH_MAX];
     int fd = open("/etc/hosts", O_PATH | O_CLOEXEC);
-    path_format(path, "/proc/self/fd/%d", fd);
-    return setenv(HOSTS_VARIABLE, path, true) < 0 ? out_of_memory(error) : 0;
+    return setenv(HOSTS_VARIABLE, handle_path(fd).text, true) < 0 ? out_of_memory(error) : 0;
 }
 
 static int take_identity(const struct settings *settings, struct error *error)

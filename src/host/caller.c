@@ -43,10 +43,12 @@ static bool is_machines_root(const struct caller *caller)
     return stat("/proc", &info) < 0 || info.st_uid == caller->own.uid;
 }
 
-static int choose_ids_for_root(struct caller *caller, struct error *error)
+int caller_choose_ids(struct caller *caller, struct error *error)
 {
     char uids[4096];
     char gids[4096];
+    if (caller->own.uid != 0)
+        return 0;
     if (read_setting(AT_FDCWD, "/proc/self/uid_map", uids, sizeof uids) < 0 ||
         read_setting(AT_FDCWD, "/proc/self/gid_map", gids, sizeof gids) < 0)
         return fail(error, errno, "holdfast needs user namespaces and /proc: /proc/self/uid_map");
@@ -157,8 +159,6 @@ int caller_identify(struct caller *caller, struct error *error)
     if (getuid() != caller->own.uid || getgid() != caller->own.gid)
         return refuse(error, "holdfast must not be installed setuid or setgid");
     caller->inside = caller->host = caller->own;
-    if (caller->own.uid == 0 && choose_ids_for_root(caller, error) < 0)
-        return -error->code;
     if (caller->own.uid != 0 && caller->own.uid != OVERFLOW_ID && is_machines_root(caller))
         return fail(
             error, EPERM,

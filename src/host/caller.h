@@ -25,7 +25,11 @@ struct caller {
     char folder[PATH_MAX];       /* the current one */
 };
 
+/* For work on the host, and for a sandbox that cannot change ids: all three are the caller's. */
 int caller_identify(struct caller *caller, struct error *error);
+
+/* For a user namespace: gives root's command ids of its own. */
+int caller_choose_ids(struct caller *caller, struct error *error);
 
 /* Is `folder` a home of the caller, or above one? */
 bool caller_home_within(const struct caller *caller, const char *folder);

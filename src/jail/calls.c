@@ -17,7 +17,7 @@ enum {
 
 typedef int job(const struct calls *calls, const struct notification *call);
 
-static void refuse_call(const struct calls *calls, const struct notification *call)
+void calls_refuse(const struct calls *calls, const struct notification *call)
 {
     struct refusal refusal = refusal_for(&call->request.data);
     struct message report = {.kind = MESSAGE_REFUSED_CALL, .value = refusal.index};
@@ -41,26 +41,31 @@ static int open_chmod_target(const struct notification *call)
     char path[PATH_MAX];
     int status = notification_read_path(call, data->args[at], path);
     return status < 0 ? status
-                      : notification_open_path(call, at ? (int)data->args[0] : AT_FDCWD, path);
+                      : notification_open_path(call, at ? (int)data->args[0] : AT_FDCWD, path, 0);
 }
 
 /* A folder keeps setgid, which only hands its group down. */
+int calls_chmod_plainly(int handle, mode_t mode)
+{
+    struct stat info;
+    if (fstat(handle, &info) < 0)
+        return negative_errno();
+    return chmod_handle(handle,
+                        mode & (ACCESSPERMS | S_ISVTX | (S_ISDIR(info.st_mode) ? S_ISGID : 0)));
+}
+
 static int chmod_without_setuid(const struct calls *calls, const struct notification *call)
 {
     (void)calls;
     const struct seccomp_data *data = &call->request.data;
     auto_close int target = open_chmod_target(call);
-    struct stat info;
-    if (target < 0)
-        return target;
-    if (fstat(target, &info) < 0)
-        return negative_errno();
-    mode_t kept = ACCESSPERMS | S_ISVTX | (S_ISDIR(info.st_mode) ? S_ISGID : 0);
-    return chmod_handle(target, (mode_t)data->args[data->nr == SYS_fchmodat ? 2 : 1] & kept);
+    return target < 0
+               ? target
+               : calls_chmod_plainly(target, (mode_t)data->args[data->nr == SYS_fchmodat ? 2 : 1]);
 }
 
 /* Where a set of cores is the CPU limit, a process may choose only among them. */
-static int narrow_affinity(const struct calls *calls, const struct notification *call)
+int calls_narrow_affinity(const struct calls *calls, const struct notification *call)
 {
     const struct seccomp_data *data = &call->request.data;
     cpu_set_t wanted;
@@ -155,7 +160,7 @@ static job *job_for(const struct notification *call)
 #endif
     if (number == SYS_fchmod || number == SYS_fchmodat)
         return chmod_without_setuid;
-    return number == SYS_sched_setaffinity ? narrow_affinity : rename_folder;
+    return number == SYS_sched_setaffinity ? calls_narrow_affinity : rename_folder;
 }
 
 static void drop_first(struct calls *calls)
@@ -213,19 +218,16 @@ void calls_note_exit(struct calls *calls, pid_t pid)
     start_worker(calls);
 }
 
-void calls_answer_next(struct calls *calls)
+void calls_answer(struct calls *calls, const struct notification *call)
 {
-    struct notification call;
-    if (notification_receive(calls->listener, &call) < 0)
-        return;
-    bool from_worker = calls->worker > 0 && (pid_t)call.request.pid == calls->worker;
-    enum verdict verdict = from_worker ? PROCEED : judge(calls, &call);
+    bool from_worker = calls->worker > 0 && (pid_t)call->request.pid == calls->worker;
+    enum verdict verdict = from_worker ? PROCEED : judge(calls, call);
     if (verdict == PROCEED)
-        notification_proceed(&call);
+        notification_proceed(call);
     else if (verdict == DELEGATE)
-        delegate(calls, &call);
+        delegate(calls, call);
     else if (verdict == NOT_PERMITTED)
-        notification_answer(&call, -EPERM);
+        notification_answer(call, -EPERM);
     else
-        refuse_call(calls, &call);
+        calls_refuse(calls, call);
 }

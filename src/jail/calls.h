@@ -4,9 +4,11 @@
 #include <sys/types.h>
 
 #include "jail/notification.h"
+#include "jail/plan.h"
 #include "jail/protocol.h"
 
 struct calls {
+    const struct plan *plan;
     int listener;
     int channel;      /* refusals are reported here */
     bool writes_host; /* there is a write grant, so no file may become setuid */
@@ -17,7 +19,12 @@ struct calls {
     size_t waiting_count;
 };
 
-void calls_answer_next(struct calls *calls);
+/* In a sandbox with namespaces. broker.h is for one without, and shares the next three. */
+void calls_answer(struct calls *calls, const struct notification *call);
+
+void calls_refuse(const struct calls *calls, const struct notification *call);
+int calls_chmod_plainly(int handle, mode_t mode);
+int calls_narrow_affinity(const struct calls *calls, const struct notification *call);
 
 /* Init reports each child that it reaps, so that a worker's number is not trusted afterwards. */
 void calls_note_exit(struct calls *calls, pid_t pid);

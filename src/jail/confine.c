@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -12,6 +11,7 @@
 #include "base/channel.h"
 #include "base/io.h"
 #include "jail/filter.h"
+#include "jail/keeper.h"
 #include "jail/landlock.h"
 #include "jail/privileges.h"
 #include "jail/procstat.h"
@@ -36,14 +36,9 @@ static int await(const struct confinement *self, enum message_kind kind, struct 
 static int forget_caller(struct confinement *self, struct error *error)
 {
     (void)self;
-    struct procstat stat;
-    int status = procstat_read(AT_FDCWD, "/proc/self/stat", &stat);
-    if (status < 0 || stat.arguments_start == 0)
+    int status = procstat_rename_self(INIT_NAME);
+    if (status < 0)
         return fail(error, -status, "cannot read /proc/self/stat");
-    char *start = (char *)(uintptr_t)stat.arguments_start; // NOLINT(performance-no-int-to-ptr)
-    explicit_bzero(start, stat.environment_end - stat.arguments_start);
-    snprintf(start, stat.arguments_end - stat.arguments_start, INIT_NAME);
-    prctl(PR_SET_NAME, INIT_NAME);
     clearenv();
     return setsid() < 0 ? fail(error, errno, "cannot leave the caller's terminal") : 0;
 }
@@ -117,13 +112,16 @@ static int enter_limits(struct confinement *self, struct error *error)
     for (size_t i = 0; i < cgroups.count; i++)
         if (write(cgroups.items[i], "0", 1) != 1)
             return fail(error, errno, "cannot join a cgroup");
-    if (unshare(CLONE_NEWCGROUP) < 0)
+    bool is_flat = self->root.plan->is_flat;
+    if (!is_flat && unshare(CLONE_NEWCGROUP) < 0)
         return fail(error, errno, "cannot make a cgroup namespace");
 
     const struct fallback_limits *limits = &message.limits;
     self->calls.limits = *limits;
     /* The kernel counts RLIMIT_NPROC for each user namespace apart. */
-    if (limits->tasks > 0 && lower_limit(RLIMIT_NPROC, limits->tasks, limits->tasks) < 0)
+    rlim_t tasks =
+        is_flat && limits->tasks > 0 ? keeper_process_limit(limits->tasks) : limits->tasks;
+    if (tasks > 0 && lower_limit(RLIMIT_NPROC, tasks, tasks) < 0)
         return fail(error, errno, "cannot limit processes");
     if (limits->narrow_cores && sched_setaffinity(0, sizeof limits->cores, &limits->cores) < 0)
         return fail(error, errno, "cannot limit cores");
@@ -168,32 +166,88 @@ static int restrict_files(struct confinement *self, struct error *error)
 
 static int load_filter(struct confinement *self, struct error *error)
 {
-    self->calls.channel = self->channel;
     self->calls.writes_host = plan_has(self->root.plan, MOUNT_WRITE);
-    self->calls.listener = filter_load(plan_has(self->root.plan, MOUNT_LAYER));
+    self->calls.listener = filter_load(filter_program(plan_has(self->root.plan, MOUNT_LAYER)));
     if (self->calls.listener < 0)
         return fail(error, -self->calls.listener, "cannot load the system-call filter");
+    filter_hasten(self->calls.listener);
     return 0;
 }
 
+/* Root keeps its id, since nothing could map its files to another, and loses its groups. */
+static int keep_identity(struct confinement *self, struct error *error)
+{
+    if (self->caller->own.uid == 0)
+        setgroups(0, NULL);
+    return prctl(PR_SET_DUMPABLE, 0) < 0 || chdir("/") < 0
+               ? fail(error, errno, "cannot protect init")
+               : 0;
+}
+
+static int furnish(struct confinement *self, struct error *error)
+{
+    return self->root.scratch = enclosure_furnish(self->root.plan, error);
+}
+
+/* With no_new_privs, the bounding set that only root could empty grants nothing. */
+static int drop_privileges(struct confinement *self, struct error *error)
+{
+    (void)self;
+    return privileges_drop(error);
+}
+
+static int split_from_keeper(struct confinement *self, struct error *error)
+{
+    (void)self;
+    return keeper_split(error);
+}
+
+static int prepare_enclosure(struct confinement *self, struct error *error)
+{
+    return enclosure_prepare(&self->enclosure, self->root.plan, error);
+}
+
+typedef int step(struct confinement *, struct error *);
+
 /* The order is the security argument. */
-static int (*const steps[])(struct confinement *, struct error *) = {
-    begin_network,     forget_caller,
-    isolate_names,     open_sources, /* While init can still reach what the caller can. */
+static step *const container_steps[] = {
+    begin_network,
+    forget_caller,
+    isolate_names,
+    open_sources,  /* While init can still reach what the caller can. */
     take_identity, /* An overlay acts with its mounter's ids, so these come before the mounts. */
-    enter_root,        enter_network,
+    enter_root,
+    enter_network,
     enter_limits,      /* After the mounts, whose memory is holdfast's and not the command's. */
     close_descriptors, /* After the last use of anything that the supervisor opened. */
-    drop_capabilities, restrict_files,
+    drop_capabilities,
+    restrict_files,
     load_filter, /* Last: it refuses calls that the others make. */
+    NULL,
+};
+
+/* The command's own confinement comes when it starts: see enclosure.h. */
+static step *const process_steps[] = {
+    forget_caller,
+    keep_identity,
+    furnish,
+    drop_privileges, /* Before the limits, so that the process limit is tried as it will hold. */
+    enter_limits,
+    close_descriptors,
+    split_from_keeper, /* After those two, which the keeper then shares. */
+    prepare_enclosure,
+    NULL,
 };
 
 int confine(struct confinement *confinement, struct error *error)
 {
-    for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        int status = steps[i](confinement, error);
+    struct plan *plan = confinement->root.plan;
+    for (step *const *next = plan->is_flat ? process_steps : container_steps; *next; next++) {
+        int status = (*next)(confinement, error);
         if (status < 0)
             return status;
     }
+    confinement->calls.plan = plan;
+    confinement->calls.channel = confinement->channel;
     return 0;
 }

@@ -3,6 +3,7 @@
 
 #include "host/caller.h"
 #include "jail/calls.h"
+#include "jail/enclosure.h"
 #include "jail/network.h"
 #include "jail/outlets.h"
 #include "jail/root.h"
@@ -15,8 +16,8 @@ struct confinement {
     struct network network;
     struct root root;
     struct calls calls;
+    struct enclosure enclosure; /* only without namespaces */
 };
 
-/* On success nothing of the host is in reach, and only the channel, scratch and listener are open.
- */
+/* On success no descriptor of the host is open, and in a container nothing of it is in reach. */
 int confine(struct confinement *confinement, struct error *error);

@@ -20,20 +20,27 @@ struct sock_fprog filter_program(bool watch_renames)
     };
 }
 
+struct sock_fprog filter_without_namespaces(void)
+{
+    return (struct sock_fprog){COUNT_OF(flat_filter), (struct sock_filter *)flat_filter};
+}
+
 static int load(const struct sock_fprog *program, unsigned flags)
 {
     return or_errno(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
                             SECCOMP_FILTER_FLAG_NEW_LISTENER | flags, program));
 }
 
-int filter_load(bool watch_renames)
+int filter_load(struct sock_fprog program)
 {
-    struct sock_fprog program = filter_program(watch_renames);
-    /* Both options only make the wait for init shorter and safer from signals. */
+    /* The option only makes the wait for init safer from signals. */
     int listener = load(&program, WAIT_KILLABLE_ONCE_RECEIVED);
     if (listener == -EINVAL)
         listener = load(&program, 0);
-    if (listener >= 0)
-        ioctl(listener, LISTENER_SET_FLAGS, WAKE_ON_SAME_CORE);
     return listener;
+}
+
+void filter_hasten(int listener)
+{
+    ioctl(listener, LISTENER_SET_FLAGS, WAKE_ON_SAME_CORE);
 }

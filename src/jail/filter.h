@@ -7,5 +7,11 @@
 /* Renames need init's help only where there is a copy-on-write folder. */
 struct sock_fprog filter_program(bool watch_renames);
 
+/* For `process` isolation, where the host's processes, sockets and files are all in sight. */
+struct sock_fprog filter_without_namespaces(void);
+
 /* Returns the listener for the calls that the filter does not allow, or a negative errno. */
-int filter_load(bool watch_renames);
+int filter_load(struct sock_fprog program);
+
+/* Has init woken on the caller's core, where the kernel can do that. */
+void filter_hasten(int listener);

@@ -6,8 +6,11 @@
  * that init mends. If init is gone, the kernel refuses it.
  */
 #include <fcntl.h>
+#include <linux/fiemap.h>
 #include <linux/filter.h>
+#include <linux/fs.h>
 #include <linux/netlink.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -24,18 +27,15 @@
 static const char *const plain_calls[] = {
     /* Descriptors and files. Mounts and Landlock decide what they reach. */
     "access chdir close close_range copy_file_range dup dup2 dup3 faccessat faccessat2 "
-    "fadvise64 fchdir fcntl fdatasync flock fstat fstatfs fsync "
-    "ftruncate futimesat getcwd getdents getdents64 link linkat lseek lstat mkdir mkdirat "
-    "name_to_handle_at newfstatat pipe pipe2 pread64 preadv preadv2 pwrite64 pwritev pwritev2 read "
-    "readahead readlink readlinkat readv rmdir sendfile splice stat statfs statx symlink symlinkat "
-    "sync sync_file_range syncfs tee truncate umask unlink unlinkat utime utimensat utimes "
+    "fadvise64 fchdir fdatasync fgetxattr flistxattr flock fstat fstatfs fsync ftruncate getcwd "
+    "getdents getdents64 lseek lstat mkdir mkdirat name_to_handle_at newfstatat pipe pipe2 pread64 "
+    "preadv preadv2 pwrite64 pwritev pwritev2 read readahead readlink readlinkat readv rmdir "
+    "sendfile splice stat statfs statx symlink symlinkat sync sync_file_range syncfs tee umask "
     "vmsplice write writev",
-    "fgetxattr flistxattr fremovexattr fsetxattr getxattr lgetxattr listxattr llistxattr "
-    "lremovexattr lsetxattr removexattr setxattr",
     /* Waiting. */
     "epoll_create epoll_create1 epoll_ctl epoll_pwait epoll_pwait2 epoll_wait eventfd eventfd2 "
-    "futex futex_waitv inotify_add_watch inotify_init inotify_init1 inotify_rm_watch io_cancel "
-    "io_destroy io_getevents io_pgetevents io_setup io_submit poll ppoll pselect6 select",
+    "futex futex_waitv io_cancel io_destroy io_getevents io_pgetevents io_setup io_submit poll "
+    "ppoll pselect6 select",
     /* Memory. */
     "brk get_mempolicy madvise mbind membarrier memfd_create mincore mlock mlock2 mlockall mmap "
     "mprotect mremap msync munlock munlockall munmap pkey_alloc pkey_free pkey_mprotect "
@@ -44,29 +44,45 @@ static const char *const plain_calls[] = {
     "arch_prctl capget capset execve execveat exit exit_group fork get_robust_list getegid geteuid "
     "getgid getgroups getpgid getpgrp getpid getppid getresgid getresuid getrlimit getrusage "
     "getsid gettid getuid pidfd_open prctl rseq set_robust_list set_tid_address setfsgid "
-    "setfsuid setgroups setpgid setrlimit setsid "
-    "vfork wait4 waitid",
-    "getcpu getpriority ioprio_get ioprio_set sched_get_priority_max sched_get_priority_min "
+    "setfsuid setgroups setpgid setrlimit setsid vfork wait4 waitid",
+    "getcpu getpriority ioprio_get sched_get_priority_max sched_get_priority_min "
     "sched_getaffinity sched_getattr sched_getparam sched_getscheduler sched_rr_get_interval "
-    "sched_setattr sched_setparam sched_setscheduler sched_yield setpriority",
-    /* Debuggers and sanitizers. The PID namespace holds nothing else to trace. */
+    "sched_yield",
+    /* Debuggers and sanitizers. The PID namespace, or Landlock, leaves nothing else to trace. */
     "kcmp pidfd_getfd process_vm_readv process_vm_writev ptrace",
-    /* A program may confine itself further. The kernel refuses it a second seccomp listener. */
-    "landlock_add_rule landlock_create_ruleset landlock_restrict_self seccomp",
+    /* A program may confine itself further. */
+    "landlock_add_rule landlock_create_ruleset landlock_restrict_self",
     /* Signals and time. */
-    "kill pause pidfd_send_signal restart_syscall rt_sigaction rt_sigpending rt_sigprocmask "
-    "rt_sigqueueinfo rt_sigreturn rt_sigsuspend rt_sigtimedwait rt_tgsigqueueinfo sigaltstack "
-    "signalfd signalfd4 tgkill tkill",
+    "pause restart_syscall rt_sigaction rt_sigpending rt_sigprocmask rt_sigreturn rt_sigsuspend "
+    "rt_sigtimedwait sigaltstack signalfd signalfd4",
     "alarm clock_getres clock_gettime clock_nanosleep getitimer gettimeofday nanosleep setitimer "
     "time timer_create timer_delete timer_getoverrun timer_gettime timer_settime timerfd_create "
     "timerfd_gettime timerfd_settime times",
-    /* Sockets and IPC, in the sandbox's own namespaces. */
-    "accept accept4 bind connect getpeername getsockname getsockopt listen recvfrom recvmmsg "
-    "recvmsg sendmmsg sendmsg sendto setsockopt shutdown",
-    "mq_getsetattr mq_notify mq_open mq_timedreceive mq_timedsend mq_unlink msgctl msgget msgrcv "
-    "msgsnd semctl semget semop semtimedop shmat shmctl shmdt shmget",
+    /* Sockets that it has already. */
+    "accept accept4 getpeername getsockname getsockopt listen recvfrom recvmmsg recvmsg sendmmsg "
+    "sendmsg sendto setsockopt shutdown",
     "getrandom sysinfo uname",
 };
+
+#define ATTRIBUTE_CALLS                                               \
+    "fremovexattr fsetxattr getxattr lgetxattr listxattr llistxattr " \
+    "lremovexattr lsetxattr removexattr setxattr"
+
+/* The same, but only because namespaces keep the host's files, processes and sockets from them. */
+static const char *const contained_calls[] = {
+    ATTRIBUTE_CALLS,
+    "fcntl futimesat link linkat truncate unlink unlinkat utime utimensat utimes",
+    "inotify_add_watch inotify_init inotify_init1 inotify_rm_watch",
+    "ioprio_set sched_setattr sched_setparam sched_setscheduler setpriority",
+    "seccomp", /* The kernel refuses a second listener, and the sandbox ends with the first. */
+    "kill pidfd_send_signal rt_sigqueueinfo rt_tgsigqueueinfo tgkill tkill",
+    "bind connect",
+    "mq_getsetattr mq_notify mq_open mq_timedreceive mq_timedsend mq_unlink msgctl msgget msgrcv "
+    "msgsnd semctl semget semop semtimedop shmat shmctl shmdt shmget",
+};
+
+/* Without a user namespace the kernel's own answer to these is the one that programs expect. */
+#define ID_CALLS "setgid setregid setresgid setresuid setreuid setuid"
 
 #define RENAME_CALLS "rename renameat renameat2"
 
@@ -80,6 +96,7 @@ static const char *const plain_calls[] = {
 #define CREATING (O_CREAT | (O_TMPFILE & ~O_DIRECTORY))
 #define SMALL_RESERVATION 0xfffff /* Init takes note of a larger one. */
 #define SOCKET_TYPE_BITS 0xf
+#define IOCTL_TYPE_BITS 0xff00
 
 #define MASKED(index, mask, value) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, mask, value)
 #define LACKS(index, bits) MASKED(index, bits, 0)
@@ -116,19 +133,22 @@ static void add_calls(scmp_filter_ctx filter, uint32_t action, const char *names
 }
 
 /* Setuid and setgid modes go to init, which keeps them away from the host. */
-static void allow_plain_modes(scmp_filter_ctx filter)
+static void allow_plain_mode(scmp_filter_ctx filter, const char *name, unsigned mode_index)
 {
-    static const struct {
-        const char *name;
-        unsigned mode_index;
-    } calls[] = {
-        {"chmod", 1}, {"creat", 1},   {"fchmod", 1}, {"fchmodat", 2},
-        {"mknod", 1}, {"mknodat", 2}, {"open", 2},   {"openat", 3},
-    };
-    for (size_t i = 0; i < COUNT_OF(calls); i++)
-        ALLOW_IF(filter, calls[i].name, LACKS(calls[i].mode_index, S_ISUID | S_ISGID));
-    ALLOW_IF(filter, "open", LACKS(1, CREATING));
-    ALLOW_IF(filter, "openat", LACKS(2, CREATING));
+    ALLOW_IF(filter, name, LACKS(mode_index, S_ISUID | S_ISGID));
+}
+
+/* Allows the opens whose flags under `mask` are `flags`. */
+static void allow_opens(scmp_filter_ctx filter, uint64_t mask, uint64_t flags)
+{
+    for (unsigned at = 1; at <= 2; at++) {
+        const char *name = at == 1 ? "open" : "openat";
+        ALLOW_IF(filter, name, MASKED(at, mask | CREATING, flags));
+        if (mask)
+            ALLOW_IF(filter, name, MASKED(at, mask, flags), LACKS(at + 1, S_ISUID | S_ISGID));
+        else
+            allow_plain_mode(filter, name, at + 1);
+    }
 }
 
 static void allow_sockets(scmp_filter_ctx filter)
@@ -157,24 +177,27 @@ static void allow_sockets(scmp_filter_ctx filter)
 }
 
 /*
- * Allows every ioctl whose bits under `mask` are `prefix`, but for those that type into a terminal
- * or change its driver. libseccomp has no "masked and not equal", so the range is halved until
- * each part is free of them or is one of them.
+ * Allows a call for every second argument whose bits under `mask` are `known`, but for those in
+ * `refused`, which ends with 0. libseccomp has no "masked and not equal", so the range is halved
+ * until each part is free of them or is one of them.
  */
-static void allow_ioctls(scmp_filter_ctx filter, uint32_t mask, uint32_t prefix)
+static void allow_requests(scmp_filter_ctx filter, const char *name, const uint32_t *refused,
+                           uint32_t mask, uint32_t known)
 {
-    static const uint32_t refused[] = {TIOCSTI, TIOCLINUX, TIOCSETD};
     bool free_of_them = true;
-    for (size_t i = 0; i < COUNT_OF(refused); i++)
-        free_of_them = free_of_them && (refused[i] & mask) != prefix;
+    for (size_t i = 0; refused[i]; i++)
+        free_of_them = free_of_them && (refused[i] & mask) != known;
     if (free_of_them) {
-        ALLOW_IF(filter, "ioctl", MASKED(1, mask, prefix));
+        ALLOW_IF(filter, name, MASKED(1, mask, known));
     } else if (mask != UINT32_MAX) {
-        uint32_t longer = mask >> 1 | 0x80000000U;
-        allow_ioctls(filter, longer, prefix);
-        allow_ioctls(filter, longer, prefix | (longer ^ mask));
+        uint32_t bit = 0x80000000U >> __builtin_clz(~mask);
+        allow_requests(filter, name, refused, mask | bit, known);
+        allow_requests(filter, name, refused, mask | bit, known | bit);
     }
 }
+
+/* They type into a terminal, or change its driver. */
+static const uint32_t refused_ioctls[] = {TIOCSTI, TIOCLINUX, TIOCSETD, 0};
 
 static void allow_processes(scmp_filter_ctx filter)
 {
@@ -186,7 +209,7 @@ static void allow_processes(scmp_filter_ctx filter)
              LACKS(0, ~(uint32_t)(PER_LINUX32 | ADDR_NO_RANDOMIZE | UNAME26)));
 }
 
-static scmp_filter_ctx make_filter(bool watch_renames)
+static scmp_filter_ctx begin_filter(void)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_NOTIFY);
     require(filter != NULL, "libseccomp has no user notification");
@@ -195,20 +218,74 @@ static scmp_filter_ctx make_filter(bool watch_renames)
             "libseccomp is too old");
     for (size_t i = 0; i < COUNT_OF(plain_calls); i++)
         add_calls(filter, SCMP_ACT_ALLOW, plain_calls[i]);
-    if (!watch_renames)
-        add_calls(filter, SCMP_ACT_ALLOW, RENAME_CALLS);
     add_calls(filter, SCMP_ACT_ERRNO(ENOSYS), ABSENT_CALLS);
-    ALLOW_IF(filter, "fallocate", LACKS(3, ~(uint64_t)SMALL_RESERVATION));
-    allow_plain_modes(filter);
-    allow_sockets(filter);
-    allow_ioctls(filter, 0, 0);
+    allow_plain_mode(filter, "creat", 1);
+    allow_plain_mode(filter, "mknod", 1);
+    allow_plain_mode(filter, "mknodat", 2);
     allow_processes(filter);
     return filter;
 }
 
-static void print_filter(const char *name, bool watch_renames)
+static scmp_filter_ctx make_filter(bool watch_renames)
 {
-    scmp_filter_ctx filter = make_filter(watch_renames);
+    scmp_filter_ctx filter = begin_filter();
+    for (size_t i = 0; i < COUNT_OF(contained_calls); i++)
+        add_calls(filter, SCMP_ACT_ALLOW, contained_calls[i]);
+    if (!watch_renames)
+        add_calls(filter, SCMP_ACT_ALLOW, RENAME_CALLS);
+    ALLOW_IF(filter, "fallocate", LACKS(3, ~(uint64_t)SMALL_RESERVATION));
+    allow_plain_mode(filter, "chmod", 1);
+    allow_plain_mode(filter, "fchmod", 1);
+    allow_plain_mode(filter, "fchmodat", 2);
+    allow_opens(filter, 0, 0);
+    allow_sockets(filter);
+    allow_requests(filter, "ioctl", refused_ioctls, 0, 0);
+    return filter;
+}
+
+/* broker_memory.c wants to see the opens and unlinks that may be for /dev/shm. */
+static void allow_files_in_sight(scmp_filter_ctx filter)
+{
+    static const uint32_t file_ioctls[] = {FICLONE, FICLONERANGE, FS_IOC_FIEMAP, FS_IOC_GETFLAGS};
+    add_calls(filter, SCMP_ACT_ALLOW, RENAME_CALLS " fallocate");
+    add_calls(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), ATTRIBUTE_CALLS);
+    allow_opens(filter, O_ACCMODE | O_TRUNC, O_RDONLY);
+    allow_opens(filter, O_ACCMODE, O_WRONLY);
+    allow_opens(filter, O_ACCMODE | O_EXCL | O_NOFOLLOW, O_RDWR);
+    ALLOW_IF(filter, "unlinkat", LACKS(0, 0x80000000U)); /* not AT_FDCWD */
+    ALLOW_IF(filter, "unlinkat", MASKED(2, AT_REMOVEDIR, AT_REMOVEDIR));
+    allow_requests(filter, "fcntl", (const uint32_t[]){F_SETOWN, F_SETOWN_EX, F_SETLEASE, 0}, 0, 0);
+    allow_requests(filter, "ioctl", refused_ioctls, IOCTL_TYPE_BITS, TCGETS & IOCTL_TYPE_BITS);
+    for (size_t i = 0; i < COUNT_OF(file_ioctls); i++)
+        ALLOW_IF(filter, "ioctl", INT_IS(1, file_ioctls[i]));
+}
+
+/* Only kinds that send to their peer alone, whatever address a message names. */
+static void allow_sockets_in_sight(scmp_filter_ctx filter)
+{
+    ALLOW_IF(filter, "socket", INT_IS(0, AF_UNIX), MASKED(1, SOCKET_TYPE_BITS, SOCK_STREAM));
+    ALLOW_IF(filter, "socketpair", INT_IS(0, AF_UNIX), MASKED(1, SOCKET_TYPE_BITS, SOCK_STREAM));
+    ALLOW_IF(filter, "socketpair", INT_IS(0, AF_UNIX), MASKED(1, SOCKET_TYPE_BITS, SOCK_SEQPACKET));
+    add_rule(filter, SCMP_ACT_ERRNO(ENETUNREACH), "socket",
+             (struct scmp_arg_cmp[]){INT_IS(0, AF_INET)}, 1);
+    add_rule(filter, SCMP_ACT_ERRNO(ENETUNREACH), "socket",
+             (struct scmp_arg_cmp[]){INT_IS(0, AF_INET6)}, 1);
+}
+
+/* For a sandbox with no namespaces. What this leaves to init, broker.c answers. */
+static scmp_filter_ctx make_flat_filter(void)
+{
+    scmp_filter_ctx filter = begin_filter();
+    add_calls(filter, SCMP_ACT_ALLOW, ID_CALLS);
+    /* If init died, a listener of the command's own could answer in its place. */
+    ALLOW_IF(filter, "seccomp", LACKS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER));
+    allow_files_in_sight(filter);
+    allow_sockets_in_sight(filter);
+    return filter;
+}
+
+static void print_filter(const char *name, scmp_filter_ctx filter)
+{
     FILE *compiled = tmpfile();
     require(compiled && seccomp_export_bpf(filter, fileno(compiled)) == 0, "export");
     rewind(compiled);
@@ -225,7 +302,8 @@ int main(void)
     /* The rules are for the kernel that will run holdfast, so the one that builds it has no say. */
     require(seccomp_api_set(6) == 0, "libseccomp is too old");
     puts("/* Made by filter_compiler.c. */");
-    print_filter("plain_filter", false);
-    print_filter("rename_watching_filter", true);
+    print_filter("plain_filter", make_filter(false));
+    print_filter("rename_watching_filter", make_filter(true));
+    print_filter("flat_filter", make_flat_filter());
     return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

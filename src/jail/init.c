@@ -8,6 +8,9 @@
 #include <sys/wait.h>
 
 #include "base/channel.h"
+#include "jail/broker.h"
+#include "jail/filter.h"
+#include "jail/members.h"
 #include "jail/spawn.h"
 
 enum {
@@ -28,8 +31,25 @@ struct init {
     int supply;      /* the gateway asks here for sockets, if a port is published */
     struct plan *plan;
     struct calls *calls;
+    const struct enclosure *enclosure; /* NULL in a container */
     struct command commands[COMMANDS_MAX];
 };
+
+/* The end of a PID namespace's init is the end of all in it. Elsewhere that takes work. */
+static _Noreturn void leave(const struct init *init, int code)
+{
+    if (init->enclosure)
+        members_end();
+    _exit(code);
+}
+
+static void signal_all(const struct init *init, int number)
+{
+    if (init->enclosure)
+        members_signal(number);
+    else
+        kill(-1, number); /* everything in this PID namespace but init */
+}
 
 static _Noreturn void fail_and_exit(int channel, const struct error *error, int refused_overlay)
 {
@@ -49,7 +69,7 @@ static struct command *find_command(struct init *init, pid_t pid)
 static void start_command(struct init *init, const struct message *request, int words)
 {
     struct command *slot = find_command(init, 0);
-    pid_t pid = slot ? spawn_command(init->channel, request, words) : -EAGAIN;
+    pid_t pid = slot ? spawn_command(init->channel, request, words, init->enclosure) : -EAGAIN;
     if (pid > 0) {
         *slot = (struct command){pid, request->command, start_has_terminal(&request->start),
                                  request->start.is_last};
@@ -75,17 +95,17 @@ static void obey_supervisor(struct init *init)
     struct message message;
     auto_fds struct fds fds = {0};
     if (channel_receive(init->channel, &message, sizeof message, &fds) < 0)
-        _exit(EXIT_SUCCESS);
+        leave(init, EXIT_SUCCESS);
     if (message.kind == MESSAGE_START && fds.count == 1)
         start_command(init, &message, fds.items[0]);
     else if (message.kind == MESSAGE_SIGNAL)
         signal_command(init, message.command, message.value);
     else if (message.kind == MESSAGE_PAUSE)
-        kill(-1, SIGSTOP); /* everything in this PID namespace but init */
+        signal_all(init, SIGSTOP);
     else if (message.kind == MESSAGE_RESUME)
-        kill(-1, SIGCONT);
+        signal_all(init, SIGCONT);
     else
-        _exit(EXIT_FAILURE);
+        leave(init, EXIT_FAILURE);
 }
 
 static void reap_children(struct init *init)
@@ -93,6 +113,8 @@ static void reap_children(struct init *init)
     struct signalfd_siginfo pending;
     if (read(init->children, &pending, sizeof pending) < 0)
         return;
+    if (pending.ssi_signo == SIGTERM)
+        leave(init, EXIT_FAILURE);
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
         /* A process can make init its tracer. It is let go, and its stop is no exit. */
@@ -110,7 +132,7 @@ static void reap_children(struct init *init)
         if (!command->reports_itself || status != 0)
             channel_send(init->channel, &exited, sizeof exited, NULL);
         if (command->is_last && !command->reports_itself && status == 0)
-            _exit(EXIT_SUCCESS);
+            leave(init, EXIT_SUCCESS);
         command->pid = 0;
     }
 }
@@ -132,11 +154,11 @@ static void check_covers(struct init *init)
         if (status == 0 && (info.stx_attributes & STATX_ATTR_MOUNT_ROOT))
             continue;
         if (mount->is_mask)
-            kill(-1, SIGKILL);
+            signal_all(init, SIGKILL);
         struct message message = {.kind = MESSAGE_UNCOVERED, .value = (int)i};
         channel_send(init->channel, &message, sizeof message, NULL);
         if (mount->is_mask)
-            _exit(EXIT_FAILURE);
+            leave(init, EXIT_FAILURE);
         mount->kind = MOUNT_EMPTY; /* said once */
     }
 }
@@ -149,15 +171,17 @@ static int watch_covers(struct init *init)
     return 0;
 }
 
-static int watch_children(void)
+static int watch_children(bool has_keeper)
 {
     sigset_t children;
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
+    if (has_keeper)
+        sigaddset(&children, SIGTERM);
     /* Commands inherit these, and must not find a signal ignored because the caller ignores it. */
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
-    if (sigprocmask(SIG_SETMASK, &children, NULL) < 0)
+    if (sigprocmask(has_keeper ? SIG_BLOCK : SIG_SETMASK, &children, NULL) < 0)
         return negative_errno();
     return or_errno(signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK));
 }
@@ -165,15 +189,39 @@ static int watch_children(void)
 /* Hands the supervisor what it needs to measure the sandbox, and keeps none of it. */
 static int announce(struct confinement *confinement)
 {
-    auto_fds struct fds fds = {.count = READY_SEGMENTS + 1};
+    auto_fds struct fds fds = {.count = READY_PROC + 1};
     fds.items[READY_SCRATCH] = move_fd(&confinement->root.scratch);
     fds.items[READY_PROC] = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    fds.items[READY_MOUNTS] = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
-    fds.items[READY_SEGMENTS] = open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC);
-    if (fds.items[READY_SEGMENTS] < 0 && errno == ENOENT)
-        fds.count--;
+    if (!confinement->root.plan->is_flat) {
+        fds.items[fds.count++] = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+        fds.items[READY_SEGMENTS] = open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC);
+        fds.count += fds.items[READY_SEGMENTS] >= 0 || errno != ENOENT;
+    }
     struct message ready = {.kind = MESSAGE_READY};
     return channel_send(confinement->channel, &ready, sizeof ready, &fds);
+}
+
+static void take_listener(struct init *init)
+{
+    close_fd(&init->calls->listener);
+    init->calls->listener = enclosure_take_listener(init->enclosure);
+    if (init->calls->listener < 0)
+        leave(init, EXIT_FAILURE);
+    filter_hasten(init->calls->listener);
+}
+
+static void answer_call(struct init *init, short events)
+{
+    struct notification call;
+    if (!(events & POLLIN)) {
+        if (events & POLLHUP) /* The last process under the filter has gone. */
+            close_fd(&init->calls->listener);
+    } else if (notification_receive(init->calls->listener, &call) >= 0) {
+        if (init->enclosure)
+            broker_answer(init->calls, &call);
+        else
+            calls_answer(init->calls, &call);
+    }
 }
 
 static _Noreturn void serve(struct init *init)
@@ -185,9 +233,10 @@ static _Noreturn void serve(struct init *init)
             {.fd = init->calls->listener, .events = POLLIN},
             {.fd = init->mount_table, .events = POLLPRI},
             {.fd = init->supply, .events = POLLIN},
+            {.fd = init->enclosure ? init->enclosure->arrivals[0] : -1, .events = POLLIN},
         };
         if (poll(watched, COUNT_OF(watched), -1) < 0 && errno != EINTR)
-            _exit(EXIT_FAILURE);
+            leave(init, EXIT_FAILURE);
         if (watched[3].revents)
             check_covers(init);
         if (watched[0].revents)
@@ -195,7 +244,9 @@ static _Noreturn void serve(struct init *init)
         if (watched[1].revents)
             reap_children(init);
         if (watched[2].revents)
-            calls_answer_next(init->calls);
+            answer_call(init, watched[2].revents);
+        if (watched[5].revents)
+            take_listener(init);
         if (watched[4].revents && !outlets_supply(init->supply))
             close_fd(&init->supply);
     }
@@ -206,13 +257,15 @@ _Noreturn void init_main(struct confinement *confinement)
     struct error error = {0};
     if (confine(confinement, &error) < 0)
         fail_and_exit(confinement->channel, &error, confinement->root.refused_overlay);
+    bool is_flat = confinement->root.plan->is_flat;
     struct init init = {
         .channel = confinement->channel,
-        .children = watch_children(),
+        .children = watch_children(is_flat),
         .mount_table = -1,
         .supply = -1,
         .plan = confinement->root.plan,
         .calls = &confinement->calls,
+        .enclosure = is_flat ? &confinement->enclosure : NULL,
     };
     int status = init.children < 0 ? init.children : watch_covers(&init);
     if (status >= 0 && confinement->policy->publish.count > 0)

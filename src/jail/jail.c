@@ -24,14 +24,13 @@ enum {
 };
 
 /* No exit signal is asked for: a caller that ignores SIGCHLD would have init reaped unseen. */
-static pid_t clone_init(int cgroup, int *pidfd)
+static pid_t clone_init(unsigned namespaces, int cgroup, int *pidfd)
 {
     /* Container runtimes hide clone3, so it is used only for what clone cannot do. */
     if (cgroup < 0)
-        return or_errno(
-            syscall(SYS_clone, FIRST_NAMESPACES | CLONE_PIDFD, NULL, pidfd, NULL, NULL));
+        return or_errno(syscall(SYS_clone, namespaces | CLONE_PIDFD, NULL, pidfd, NULL, NULL));
     struct clone_args arguments = {
-        .flags = FIRST_NAMESPACES | CLONE_PIDFD | CLONE_INTO_CGROUP,
+        .flags = namespaces | CLONE_PIDFD | CLONE_INTO_CGROUP,
         .pidfd = (uintptr_t)pidfd,
         .cgroup = (unsigned)cgroup,
     };
@@ -45,19 +44,15 @@ static pid_t start_init(struct jail *jail, const struct jail_config *config, str
         return fail(error, errno, "cannot make a channel");
     jail->channel = ends[0];
     auto_close int inner_end = ends[1];
+    unsigned namespaces = config->plan->is_flat ? 0 : FIRST_NAMESPACES;
     jail->has_landlock = landlock_usable();
     int cgroup = cgroup_make_v2(&jail->cgroup, config->id, config->mounts);
-    pid_t pid = clone_init(cgroup, &jail->init);
+    pid_t pid = clone_init(namespaces, cgroup, &jail->init);
     /* clone3 may be hidden, and a child of a threaded cgroup takes no process. */
     if (cgroup >= 0 && (pid == -ENOSYS || pid == -EOPNOTSUPP)) {
         cgroup_remove(&jail->cgroup);
-        pid = clone_init(-1, &jail->init);
+        pid = clone_init(namespaces, -1, &jail->init);
     }
-    if (pid == -EPERM || pid == -ENOSPC || pid == -EINVAL)
-        return fail(error, -pid,
-                    "this machine refuses user namespaces (see the sysctls "
-                    "user.max_user_namespaces and kernel.unprivileged_userns_clone, or the "
-                    "container's seccomp profile)");
     if (pid != 0)
         return pid < 0 ? fail(error, -pid, "cannot start init") : pid;
     close_fd(&jail->channel);
@@ -66,6 +61,7 @@ static pid_t start_init(struct jail *jail, const struct jail_config *config, str
         .caller = config->caller,
         .policy = config->network,
         .use_landlock = jail->has_landlock,
+        .calls.listener = -1,
         .root =
             {.plan = config->plan, .stage = -1, .scratch = -1, .top = -1, .refused_overlay = -1},
     });
@@ -179,9 +175,12 @@ int jail_create(struct jail *jail, const struct jail_config *config, struct erro
 {
     *jail = JAIL_EMPTY;
     pid_t pid = start_init(jail, config, error);
-    if (pid < 0 || map_ids(pid, config->caller, error) < 0)
+    if (pid < 0 || (!config->plan->is_flat && map_ids(pid, config->caller, error) < 0))
         return -error->code;
-    jail_tell(jail, MESSAGE_MAPPED, 0, 0);
+    if (config->plan->is_flat)
+        jail->keeper = pid;
+    else
+        jail_tell(jail, MESSAGE_MAPPED, 0, 0);
     if (send_limits(jail, config, error) < 0)
         return -error->code;
     jail->unmounts_itself = config->plan->scratch.path != NULL;
@@ -194,11 +193,11 @@ int jail_await_ready(struct jail *jail, struct error *error)
     auto_fds struct fds fds = {0};
     if (await(jail, MESSAGE_READY, &fds, error) < 0)
         return -error->code;
-    if (fds.count <= READY_MOUNTS)
+    if (fds.count <= READY_PROC)
         return fail(error, EPROTO, "init gave a strange answer");
     jail->scratch = move_fd(&fds.items[READY_SCRATCH]);
     jail->proc = move_fd(&fds.items[READY_PROC]);
-    if (!jail->unmounts_itself)
+    if (fds.count > READY_MOUNTS && !jail->unmounts_itself)
         jail->mounts = move_fd(&fds.items[READY_MOUNTS]);
     if (fds.count > READY_SEGMENTS)
         jail->segments = move_fd(&fds.items[READY_SEGMENTS]);
@@ -246,8 +245,11 @@ void jail_tell(const struct jail *jail, enum message_kind kind, uint32_t command
 
 void jail_kill(const struct jail *jail)
 {
-    if (jail->init >= 0)
-        syscall(SYS_pidfd_send_signal, jail->init, SIGKILL, NULL, 0);
+    if (jail->init < 0)
+        return;
+    syscall(SYS_pidfd_send_signal, jail->init, jail->keeper ? SIGTERM : SIGKILL, NULL, 0);
+    if (jail->keeper) /* Before it has become the keeper, only this reaches it. */
+        shutdown(jail->channel, SHUT_WR);
 }
 
 void jail_end(struct jail *jail)
@@ -255,7 +257,7 @@ void jail_end(struct jail *jail)
     if (jail->init < 0)
         return;
     jail_kill(jail);
-    /* The kernel lets init be reaped only after every other process of its namespace. */
+    /* A keeper, like the init of a PID namespace, ends only after every other process. */
     siginfo_t info;
     TEMP_FAILURE_RETRY(
         syscall(SYS_waitid, WAIT_FOR_PIDFD, jail->init, &info, WEXITED | __WALL, &jail->usage));

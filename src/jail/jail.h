@@ -1,4 +1,4 @@
-/* The `container` isolation, as the supervisor holds it: namespaces around one init process. */
+/* A sandbox as the supervisor holds it: one init process, in namespaces or below a keeper. */
 #pragma once
 
 #include <sys/resource.h>
@@ -20,7 +20,8 @@ struct jail_config {
 };
 
 struct jail {
-    int init; /* a pidfd */
+    int init;     /* a pidfd, of the keeper if there is one */
+    pid_t keeper; /* 0 in a container */
     int channel;
     int scratch;
     int proc;               /* the sandbox's own /proc */

@@ -17,6 +17,9 @@
 #define ACCESS_DEVICES \
     (LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK | ACCESS_IOCTL_DEV)
 
+#define ACCESS_FOR_FILES \
+    (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | ACCESS_REWRITE | ACCESS_IOCTL_DEV)
+
 struct ruleset {
     uint64_t handled_access_fs;
     uint64_t handled_access_net;
@@ -79,22 +82,42 @@ static int allow(int ruleset, const char *path, uint64_t access)
     return fd < 0 ? fd : allow_handle(ruleset, fd, access);
 }
 
-static int make_ruleset(const struct ruleset *handled)
+int landlock_make_ruleset(void)
 {
-    return or_errno(syscall(SYS_landlock_create_ruleset, handled, sizeof *handled, 0));
+    struct ruleset handled = everything_known(landlock_version());
+    return or_errno(syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0));
+}
+
+int landlock_allow(int ruleset, int fd, enum opening_kind kind)
+{
+    static const uint64_t accesses[] = {
+        [OPENING_LIST] = LANDLOCK_ACCESS_FS_READ_DIR,
+        [OPENING_READ] = ACCESS_READ,
+        [OPENING_DEVICE] = LANDLOCK_ACCESS_FS_READ_FILE | ACCESS_REWRITE | ACCESS_IOCTL_DEV,
+        [OPENING_WRITE] = ~ACCESS_DEVICES,
+    };
+    struct stat info;
+    if (fstat(fd, &info) < 0)
+        return negative_errno();
+    uint64_t access = accesses[kind] & everything_known(landlock_version()).handled_access_fs;
+    return allow_handle(ruleset, fd, S_ISDIR(info.st_mode) ? access : access & ACCESS_FOR_FILES);
+}
+
+int landlock_enforce(int ruleset)
+{
+    return or_errno(syscall(SYS_landlock_restrict_self, ruleset, 0));
 }
 
 static int enforce(int ruleset, int status, struct error *error)
 {
     if (status >= 0)
-        status = or_errno(syscall(SYS_landlock_restrict_self, ruleset, 0));
+        status = landlock_enforce(ruleset);
     return status < 0 ? fail(error, -status, "cannot apply Landlock") : 0;
 }
 
 int landlock_restrict_to_reading(const struct strings *paths, struct error *error)
 {
-    struct ruleset handled = everything_known(landlock_version());
-    auto_close int ruleset = make_ruleset(&handled);
+    auto_close int ruleset = landlock_make_ruleset();
     int status = ruleset;
     for (size_t i = 0; status >= 0 && i < paths->count; i++) {
         auto_close int fd = open(paths->items[i], O_PATH | O_CLOEXEC);
@@ -107,7 +130,7 @@ int landlock_restrict_to_reading(const struct strings *paths, struct error *erro
 int landlock_restrict(const struct plan *plan, struct error *error)
 {
     struct ruleset handled = everything_known(landlock_version());
-    auto_close int ruleset = make_ruleset(&handled);
+    auto_close int ruleset = landlock_make_ruleset();
     /* One rule on the sandbox's own root. A rule on a host folder would hold outside it too. */
     int status = ruleset < 0 ? ruleset : allow(ruleset, "/", ACCESS_READ);
     for (size_t i = 0; status == 0 && i < plan->count; i++) {

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/uio.h>
 
+#include "base/io.h"
 #include "base/path.h"
 #include "base/tree.h"
 
@@ -18,7 +19,8 @@ int notification_receive(int listener, struct notification *call)
 /* Sending fails only when the caller has gone, and then nobody is left to tell. */
 void notification_answer(const struct notification *call, int status)
 {
-    struct seccomp_notif_resp answer = {.id = call->request.id, .error = status};
+    struct seccomp_notif_resp answer = {
+        .id = call->request.id, .val = status > 0 ? status : 0, .error = status < 0 ? status : 0};
     ioctl(call->listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }
 
@@ -98,7 +100,7 @@ int notification_open_start(const struct notification *call, int folder, const c
     return notification_open_fd(call, fd);
 }
 
-int notification_open_path(const struct notification *call, int folder, const char *path)
+int notification_open_path(const struct notification *call, int folder, const char *path, int flags)
 {
     if (!path[0])
         return -ENOENT;
@@ -106,5 +108,29 @@ int notification_open_path(const struct notification *call, int folder, const ch
     if (start < 0 || !path[0])
         return move_fd(&start);
     /* Followed here, a link such as /proc/self/exe would be init's and not the caller's. */
-    return open_resolving(start, path, O_PATH, RESOLVE_NO_MAGICLINKS);
+    return open_resolving(start, path, O_PATH | flags, RESOLVE_NO_MAGICLINKS);
+}
+
+int notification_read_octal(const struct notification *call, const char *name, const char *label)
+{
+    char path[PATH_MAX];
+    char text[512];
+    path_format(path, "/proc/%u/%s", call->request.pid, name);
+    int status = read_setting(AT_FDCWD, path, text, sizeof text);
+    /* Not in the first line, which for `status` is a name that the caller chose. */
+    const char *rest = status < 0 ? NULL : strchr(text, '\n');
+    const char *found = rest ? strstr(rest, label) : NULL;
+    return found ? (int)(strtoul(found + strlen(label), NULL, 8) & INT_MAX) : -ENOENT;
+}
+
+int notification_give_fd(const struct notification *call, int fd, int number, bool close_on_exec)
+{
+    struct seccomp_notif_addfd request = {
+        .id = call->request.id,
+        .flags = number < 0 ? 0U : (unsigned)SECCOMP_ADDFD_FLAG_SETFD,
+        .srcfd = (unsigned)fd,
+        .newfd = number < 0 ? 0 : (unsigned)number,
+        .newfd_flags = close_on_exec ? O_CLOEXEC : 0,
+    };
+    return or_errno(ioctl(call->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &request));
 }

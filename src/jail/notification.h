@@ -5,6 +5,7 @@
 #pragma once
 
 #include <linux/seccomp.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -15,7 +16,7 @@ struct notification {
 
 int notification_receive(int listener, struct notification *call);
 
-/* Ends the call with 0 or a negative errno. */
+/* Ends the call with a result or a negative errno. */
 void notification_answer(const struct notification *call, int status);
 
 /* Lets the kernel carry the call out. */
@@ -33,4 +34,11 @@ int notification_open_fd(const struct notification *call, int fd);
 int notification_open_start(const struct notification *call, int folder, const char **path);
 
 /* An O_PATH handle of what `path` means to the caller, starting at its descriptor `folder`. */
-int notification_open_path(const struct notification *call, int folder, const char *path);
+int notification_open_path(const struct notification *call, int folder, const char *path,
+                           int flags);
+
+/* The number after `label` in one of the caller's files in /proc, or a negative errno. */
+int notification_read_octal(const struct notification *call, const char *name, const char *label);
+
+/* Gives the caller a copy of `fd`, as `number` unless that is -1. Returns the copy's number. */
+int notification_give_fd(const struct notification *call, int fd, int number, bool close_on_exec);

@@ -92,6 +92,18 @@ struct mount *plan_add(struct plan *plan, enum mount_kind kind, const char *insi
     return mount;
 }
 
+int plan_add_opening(struct plan *plan, enum opening_kind kind, const char *path)
+{
+    auto_free char *copy = strdup(path);
+    struct opening *openings =
+        copy ? array_grow(plan->openings, plan->opening_count, sizeof *openings) : NULL;
+    if (!openings)
+        return -ENOMEM;
+    openings[plan->opening_count++] = (struct opening){kind, move_string(&copy)};
+    plan->openings = openings;
+    return 0;
+}
+
 struct mount *plan_find(const struct plan *plan, const char *inside)
 {
     for (size_t i = plan->count; i-- > 0;)
@@ -152,6 +164,9 @@ void plan_free(struct plan *plan)
     for (size_t i = 0; i < plan->count; i++)
         mount_free(plan->mounts[i]);
     free(plan->mounts);
+    for (size_t i = 0; i < plan->opening_count; i++)
+        free(plan->openings[i].path);
+    free(plan->openings);
     source_free(&plan->scratch);
     *plan = (struct plan){0};
 }

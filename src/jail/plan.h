@@ -68,7 +68,24 @@ struct mount {
     struct strings pinned; /* folders below a MOUNT_WRITE that must keep their names */
 };
 
+enum opening_kind {
+    OPENING_LIST, /* the names in a folder, and no content */
+    OPENING_READ,
+    OPENING_DEVICE,
+    OPENING_WRITE,
+};
+
+/* A host path that Landlock lets the command use, with all below it. */
+struct opening {
+    enum opening_kind kind;
+    char *path; /* without links */
+};
+
 struct plan {
+    /* Without namespaces nothing is mounted. The openings then say what the mounts would have. */
+    bool is_flat;
+    struct opening *openings;
+    size_t opening_count;
     struct mount **mounts; /* the root first, and each mount after the one that it lies in */
     size_t count;
     struct source scratch; /* on disk; without a path, a tmpfs of `scratch_bytes` */
@@ -90,6 +107,8 @@ static inline bool mount_shows_host(const struct mount *mount)
  */
 struct mount *plan_add(struct plan *plan, enum mount_kind kind, const char *inside,
                        const char *text);
+
+int plan_add_opening(struct plan *plan, enum opening_kind kind, const char *path);
 
 void plan_remove(struct plan *plan, size_t index);
 

@@ -1,12 +1,16 @@
 #include "jail/procstat.h"
 
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 #include "base/io.h"
 
 /* Numbered as in proc(5). */
 enum {
     STATE = 3,
+    PARENT,
     USER_TIME = 14,
     SYSTEM_TIME,
     CHILD_USER_TIME,
@@ -29,6 +33,7 @@ int procstat_parse(const char *text, struct procstat *stat)
         fields[i] = strtoull(at, NULL, 10);
     }
     *stat = (struct procstat){
+        .parent = (pid_t)fields[PARENT],
         .own_ticks = fields[USER_TIME] + fields[SYSTEM_TIME],
         .reaped_ticks = fields[CHILD_USER_TIME] + fields[CHILD_SYSTEM_TIME],
         .threads = fields[THREADS],
@@ -45,4 +50,17 @@ int procstat_read(int folder, const char *path, struct procstat *stat)
     char text[1536];
     int length = read_setting(folder, path, text, sizeof text);
     return length < 0 ? length : procstat_parse(text, stat);
+}
+
+int procstat_rename_self(const char *name)
+{
+    struct procstat stat;
+    int status = procstat_read(AT_FDCWD, "/proc/self/stat", &stat);
+    if (status < 0 || stat.arguments_start == 0)
+        return status < 0 ? status : -EACCES;
+    char *start = (char *)(uintptr_t)stat.arguments_start; // NOLINT(performance-no-int-to-ptr)
+    explicit_bzero(start, stat.environment_end - stat.arguments_start);
+    snprintf(start, stat.arguments_end - stat.arguments_start, "%s", name);
+    prctl(PR_SET_NAME, name);
+    return 0;
 }

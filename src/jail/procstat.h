@@ -2,8 +2,10 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/types.h>
 
 struct procstat {
+    pid_t parent;
     uint64_t own_ticks;
     uint64_t reaped_ticks; /* of the children that it has waited for */
     uint64_t threads;
@@ -17,3 +19,6 @@ struct procstat {
 int procstat_parse(const char *text, struct procstat *stat);
 
 int procstat_read(int folder, const char *path, struct procstat *stat);
+
+/* Wipes the arguments and the environment, which anyone can read in /proc, and sets a name. */
+int procstat_rename_self(const char *name);

@@ -32,6 +32,7 @@ enum message_kind {
     MESSAGE_READY,        /* the descriptors of enum ready_fd */
     MESSAGE_STARTED,      /* one for each STREAM_PIPE in order, then the terminal if there is one */
     MESSAGE_NOT_EXECUTED, /* `value` is the errno of exec */
+    MESSAGE_NOT_CONFINED, /* so it was not executed either; `value` is an errno */
     MESSAGE_STOPPED,      /* a command on a terminal was stopped, as by Ctrl-Z */
     MESSAGE_EXITED,       /* `value` is the wait status; `bytes_wanted`, with `bytes_wanted` */
     MESSAGE_UNCOVERED,    /* mount `value` of the plan has gone; if it was a mask, init exits */
@@ -41,7 +42,7 @@ enum message_kind {
 enum ready_fd {
     READY_SCRATCH,
     READY_PROC,
-    READY_MOUNTS,
+    READY_MOUNTS,  /* in a container */
     READY_SEGMENTS /* may be missing */
 };
 

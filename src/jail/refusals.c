@@ -15,6 +15,8 @@
         SYS_##call, EPERM, #call " (" what ")" \
     }
 
+#define ON_STRANGER(call) WITH_ARGUMENTS(call, "a process outside the sandbox")
+
 /* Any other call is unknown, and gets ENOSYS so that its caller falls back to an older one. */
 static const struct {
     int number;
@@ -32,6 +34,21 @@ static const struct {
 #endif
     {SYS_socket, EAFNOSUPPORT, "socket (of a kind other than Unix, TCP or UDP)"},
     {SYS_socketpair, EOPNOTSUPP, "socketpair"},
+    /* These are refused only where other processes are in sight. */
+    ON_STRANGER(ioprio_set),
+    ON_STRANGER(kill),
+    ON_STRANGER(prlimit64),
+    ON_STRANGER(rt_sigqueueinfo),
+    ON_STRANGER(rt_tgsigqueueinfo),
+    ON_STRANGER(sched_setaffinity),
+    ON_STRANGER(sched_setattr),
+    ON_STRANGER(sched_setparam),
+    ON_STRANGER(sched_setscheduler),
+    ON_STRANGER(setpriority),
+    ON_STRANGER(tgkill),
+    ON_STRANGER(tkill),
+    ON_STRANGER(fcntl),
+    /* And these always. */
     FORBIDDEN(acct),
     FORBIDDEN(add_key),
     FORBIDDEN(adjtimex),

@@ -59,7 +59,7 @@ static int open_parent(const struct notification *call, int folder, uint64_t add
         path[--length] = '\0';
     path_join(name, "", path_last(path));
     path_drop_last(path);
-    return notification_open_path(call, folder, path[0] ? path : ".");
+    return notification_open_path(call, folder, path[0] ? path : ".", 0);
 }
 
 static bool on_one_mount(int left, int right)

@@ -28,6 +28,7 @@ struct launch {
     int channel;
     const struct message *request;
     const struct words *words;
+    const struct enclosure *enclosure;
     int terminal; /* its inner end, or -1 */
     int streams[STREAM_COUNT];
 };
@@ -41,6 +42,12 @@ static void report(const struct launch *launch, enum message_kind kind, int valu
 static _Noreturn void give_up(const struct launch *launch, int code)
 {
     report(launch, MESSAGE_NOT_EXECUTED, code);
+    _exit(EXIT_NOT_EXECUTED);
+}
+
+static _Noreturn void give_up_unconfined(const struct launch *launch, int code)
+{
+    report(launch, MESSAGE_NOT_CONFINED, code);
     _exit(EXIT_NOT_EXECUTED);
 }
 
@@ -145,13 +152,19 @@ static bool program_exists(const char *name)
 /* It may share init's memory, so it changes none. Init has left every signal at its default. */
 static _Noreturn void execute(const struct launch *launch)
 {
-    if (setpgid(0, 0) < 0 || (launch->terminal >= 0 && tcsetpgrp(launch->terminal, getpid()) < 0))
+    /* Outside a PID namespace, it must not be able to join init's group and signal that. */
+    bool needs_session = launch->enclosure && launch->terminal < 0;
+    if ((needs_session ? setsid() : setpgid(0, 0)) < 0 ||
+        (launch->terminal >= 0 && tcsetpgrp(launch->terminal, getpid()) < 0))
         give_up(launch, errno);
     for (int i = 0; i < STREAM_COUNT; i++)
         if (dup2(launch->streams[i], i) < 0)
             give_up(launch, errno);
     if (chdir(launch->words->folder[0]) < 0)
         give_up(launch, errno);
+    int status = launch->enclosure ? enclosure_enter(launch->enclosure, launch->terminal) : 0;
+    if (status < 0)
+        give_up_unconfined(launch, -status);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -210,11 +223,15 @@ static pid_t fork_leader(const struct launch *launch)
     return or_errno(pid);
 }
 
-pid_t spawn_command(int channel, const struct message *request, int words_file)
+pid_t spawn_command(int channel, const struct message *request, int words_file,
+                    const struct enclosure *enclosure)
 {
     __attribute__((cleanup(words_free))) struct words words = {0};
-    struct launch launch = {
-        .channel = channel, .request = request, .words = &words, .terminal = -1};
+    struct launch launch = {.channel = channel,
+                            .request = request,
+                            .words = &words,
+                            .enclosure = enclosure,
+                            .terminal = -1};
     auto_fds struct fds inner = {0};
     auto_fds struct fds outer = {0};
     if (!words_read(&words, words_file, &request->start))

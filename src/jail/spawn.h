@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "jail/enclosure.h"
 #include "jail/protocol.h"
 
 /*
@@ -12,4 +13,5 @@
  * On a terminal that leader is not the command but its parent, which leads the session, passes
  * signals on and reports for itself. The kernel lets Ctrl-Z stop only a process with such a parent.
  */
-pid_t spawn_command(int channel, const struct message *request, int words_file);
+pid_t spawn_command(int channel, const struct message *request, int words_file,
+                    const struct enclosure *enclosure);

@@ -32,11 +32,15 @@ const struct field fields[] = {
     {
         .key = "isolation",
         .flag = "isolation",
-        .kind = FIELD_FIXED,
-        .choices = WORDS("container"),
-        .planned_choices = WORDS("process", "vm"),
+        .kind = FIELD_CHOICE,
+        .offset = AT(isolation),
+        .initial = ISOLATION_CONTAINER,
+        .choices = WORDS([ISOLATION_CONTAINER] = "container", [ISOLATION_PROCESS] = "process"),
+        .planned_choices = WORDS("vm"),
         .placeholder = "KIND",
-        .help = "What confines the command: container (namespaces, Landlock and seccomp)",
+        .help =
+            "What confines the command: container (namespaces, Landlock and seccomp), or process "
+            "(no namespaces, for places that forbid them; it has no network and no copy-on-write)",
     },
     {
         .key = "filesystem.workdir",

@@ -15,6 +15,16 @@ void policy_init(struct policy *policy)
     }
 }
 
+static int check_isolation(const struct policy *policy, struct error *error)
+{
+    if (policy->isolation == ISOLATION_PROCESS &&
+        (network_leads_out(&policy->network) || policy->network.publish.count > 0))
+        return refuse(error, "process isolation has no network to give: a gateway needs a network "
+                             "namespace. Leave out the rules, secrets and published ports, or use "
+                             "--isolation container");
+    return 0;
+}
+
 int policy_finish(struct policy *policy, bool interactive, struct error *error)
 {
     struct resources *resources = &policy->resources;
@@ -24,7 +34,14 @@ int policy_finish(struct policy *policy, bool interactive, struct error *error)
         resources->timeout_ms = UNLIMITED;
     int status =
         network_policy_finish(&policy->network, policy_names(policy, "network.mode"), error);
+    if (status == 0)
+        status = check_isolation(policy, error);
     return status < 0 ? status : secrets_check_environment(policy, error);
+}
+
+const char *isolation_name(enum isolation isolation)
+{
+    return field_by_key("isolation")->choices[isolation];
 }
 
 bool policy_names(const struct policy *policy, const char *key)

@@ -21,6 +21,11 @@ enum {
     POLICY_MAX_ENTRIES = 256, /* in one list or mapping */
 };
 
+enum isolation {
+    ISOLATION_CONTAINER,
+    ISOLATION_PROCESS,
+};
+
 enum workdir_mode {
     WORKDIR_NONE,
     WORKDIR_READ,
@@ -62,6 +67,7 @@ struct resources {
 };
 
 struct policy {
+    enum isolation isolation;
     enum workdir_mode workdir;
     enum copy_mode copy;
     struct grants read;
@@ -83,6 +89,8 @@ void policy_init(struct policy *policy);
  * `interactive` says that stdin and stdout are both terminals.
  */
 int policy_finish(struct policy *policy, bool interactive, struct error *error);
+
+const char *isolation_name(enum isolation isolation);
 
 /* Did a file or a flag give this key, such as "resources.cpu"? */
 bool policy_names(const struct policy *policy, const char *key);

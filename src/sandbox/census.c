@@ -8,6 +8,7 @@
 #include "base/io.h"
 #include "base/list.h"
 #include "base/tree.h"
+#include "jail/members.h"
 #include "jail/procstat.h"
 
 enum {
@@ -89,35 +90,64 @@ static uint64_t ticks_before(const struct census *old, size_t *cursor, const str
     return same ? smaller(known->ticks, member->ticks) : 0;
 }
 
+static int compare_pids(const void *left, const void *right)
+{
+    return *(const pid_t *)left - *(const pid_t *)right;
+}
+
+static int list_pids(const struct census *census, struct members *found)
+{
+    if (census->keeper) {
+        int status = members_list(found, census->keeper);
+        if (status == 0)
+            qsort(found->pids, found->count, sizeof *found->pids, compare_pids);
+        return status;
+    }
+    struct listing listing = {.fd = census->proc};
+    if (lseek(census->proc, 0, SEEK_SET) < 0)
+        return negative_errno();
+    for (const struct dirent64 *entry; (entry = listing_next(&listing));)
+        if (pid_named(entry) > 0 && members_add(found, pid_named(entry)) < 0)
+            return -ENOMEM;
+    return listing.status;
+}
+
 static int count_members(struct census *fresh, const struct census *old, uint64_t *ticks_now)
 {
     size_t cursor = 0;
-    struct listing listing = {.fd = fresh->proc};
-    if (lseek(fresh->proc, 0, SEEK_SET) < 0)
-        return negative_errno();
-    for (const struct dirent64 *entry; (entry = listing_next(&listing));) {
+    auto_members struct members found = {0};
+    int status = list_pids(fresh, &found);
+    for (size_t i = 0; status == 0 && i < found.count; i++) {
         struct procstat stat;
-        pid_t pid = pid_named(entry);
-        if (pid <= 0 || procstat_read(fresh->proc, path_of(pid, "stat").text, &stat) < 0)
+        pid_t pid = found.pids[i];
+        /* One that gets a new parent during the walk is found twice. */
+        if ((i > 0 && pid == found.pids[i - 1]) ||
+            procstat_read(fresh->proc, path_of(pid, "stat").text, &stat) < 0)
             continue;
         struct member *members = array_grow(fresh->members, fresh->count, sizeof *members);
         if (!members)
             return -ENOMEM;
         fresh->members = members;
         struct member *member = &members[fresh->count++];
-        *member =
-            (struct member){.pid = pid, .start_time = stat.start_time, .ticks = stat.own_ticks};
+        *member = (struct member){
+            .pid = pid,
+            .is_holdfasts =
+                fresh->keeper ? pid == fresh->keeper || stat.parent == fresh->keeper : pid == 1,
+            .start_time = stat.start_time,
+            .ticks = stat.own_ticks,
+        };
         measure_memory(fresh->proc, member);
         fresh->tasks += stat.threads;
         fresh->ticks_seen += stat.own_ticks - ticks_before(old, &cursor, member);
         *ticks_now += stat.own_ticks + stat.reaped_ticks;
     }
-    return listing.status;
+    return status;
 }
 
 int census_take(struct census *census)
 {
-    struct census fresh = {.proc = census->proc, .ticks_seen = census->ticks_seen};
+    struct census fresh = {
+        .proc = census->proc, .keeper = census->keeper, .ticks_seen = census->ticks_seen};
     uint64_t ticks_now = 0;
     int status = count_members(&fresh, census, &ticks_now);
     /*
@@ -167,7 +197,7 @@ uint64_t census_nameless_bytes(const struct census *census, dev_t device)
 
 void census_kill(const struct census *census, pid_t pid)
 {
-    /* A folder of /proc serves as a pidfd, and the sandbox's /proc has only its own processes. */
+    /* A folder of /proc serves as a pidfd. */
     auto_close int process = open_beneath(census->proc, path_of(pid, "").text, LIST_FOLDER);
     if (process >= 0)
         syscall(SYS_pidfd_send_signal, process, SIGKILL, NULL, 0);

@@ -6,16 +6,18 @@
 #include <sys/types.h>
 
 struct member {
-    pid_t pid; /* inside */
+    pid_t pid;         /* inside */
+    bool is_holdfasts; /* init, or its keeper */
     uint64_t start_time;
     uint64_t ticks;
     uint64_t private_bytes;
     uint64_t shared_bytes; /* shared memory that it has mapped */
 };
 
-/* Set `proc`, which stays the caller's. */
+/* Set `keeper`, and `proc`, which stays the caller's. */
 struct census {
     int proc;
+    pid_t keeper; /* if not 0, `proc` is the host's, and the sandbox is what lies below this */
     struct member *members; /* in the order of their pids */
     size_t count;
     uint64_t tasks;

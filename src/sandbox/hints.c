@@ -117,7 +117,14 @@ void hints_add(struct result *result, const struct view *view, char *const *argu
                          "Refused the system call %s (%" PRIu64 " time%s). No policy permits it.",
                          denial->target, denial->count, plural(denial->count));
     }
-    if (result->cause == CAUSE_NETWORK_DENIED && !result_has_denial(result, "network"))
+    if (view->plan.is_flat && symptom_shows(SYMPTOM_NO_ACCESS, last_words) &&
+        strstr(last_words, "/tmp/"))
+        strings_add(&result->notices,
+                    "With process isolation /tmp is the host's. The sandbox's own is $TMPDIR.");
+    if (result->cause == CAUSE_NETWORK_DENIED && view->plan.is_flat)
+        strings_add(&result->notices,
+                    "With process isolation there is no network, not even a loopback.");
+    else if (result->cause == CAUSE_NETWORK_DENIED && !result_has_denial(result, "network"))
         strings_add(&result->notices, "The sandbox has no network beyond its own loopback. To "
                                       "permit a host: --allow HOST[:PORT]");
     if (symptom_shows(SYMPTOM_NO_SERVER, last_words) && result->network.failures.count == 0 &&

@@ -74,8 +74,9 @@ int record_start(const struct sandbox *sandbox, struct error *error)
     audit_add(&batch, "created", id,
               json_pack("{s:o,s:I,s:o,s:s,s:o}", "task_id", task_id(request), "uid",
                         (json_int_t)sandbox->caller.own.uid, "folder",
-                        json_of_bytes(sandbox->view.start_folder), "isolation", "container",
-                        "policy_sha256", policy_digest(request->policy)));
+                        json_of_bytes(sandbox->view.start_folder), "isolation",
+                        isolation_name(request->policy->isolation), "policy_sha256",
+                        policy_digest(request->policy)));
     json_t *started = json_pack("{s:o,s:o}", "program", program_name(request->arguments),
                                 "command_sha256", command_digest(request->arguments));
     if (request->policy->audit == AUDIT_FULL)

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/list.h"
+#include "policy/policy.h"
 #include "sandbox/capture.h"
 
 /* Exit codes of holdfast's own. The rest are the command's, or 128 plus a signal. */
@@ -79,6 +80,8 @@ struct enforced {
     const char *files;
     const char *syscalls;
     const char *network;
+    const char *identity; /* these two only where they fall short */
+    const char *guards;
 };
 
 struct listed_change {
@@ -114,6 +117,7 @@ struct result {
     struct listed_output *outputs;
     size_t output_count;
     struct network_use network;
+    enum isolation isolation;
     struct enforced enforced;
     struct strings notices; /* sentences */
 };

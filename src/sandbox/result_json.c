@@ -119,10 +119,10 @@ static json_t *network(const struct network_use *use)
 
 static json_t *enforced(const struct enforced *by)
 {
-    return json_pack("{s:s*,s:s*,s:s*,s:s*,s:s*,s:s*,s:s*,s:s*}", "memory", by->memory, "processes",
-                     by->processes, "cpu", by->cpu, "cpu_time", by->cpu_time, "storage",
-                     by->storage, "files", by->files, "syscalls", by->syscalls, "network",
-                     by->network);
+    return json_pack("{s:s*,s:s*,s:s*,s:s*,s:s*,s:s*,s:s*,s:s*,s:s*,s:s*}", "memory", by->memory,
+                     "processes", by->processes, "cpu", by->cpu, "cpu_time", by->cpu_time,
+                     "storage", by->storage, "files", by->files, "syscalls", by->syscalls,
+                     "network", by->network, "identity", by->identity, "guards", by->guards);
 }
 
 static json_t *optional_text(const char *text)
@@ -156,7 +156,7 @@ static json_t *build(const struct result *result)
         {"changes", list(result, result->change_count, change_at)},
         {"outputs", list(result, result->output_count, output_at)},
         {"notices", list(result, result->notices.count, notice_at)},
-        {"isolation", json_string("container")},
+        {"isolation", json_string(isolation_name(result->isolation))},
         {"enforced", enforced(&result->enforced)},
     };
     json_t *object = json_object();

@@ -1,6 +1,9 @@
 #include "sandbox/sandbox.h"
 
+#include <string.h>
+
 #include "base/clock.h"
+#include "jail/landlock.h"
 #include "sandbox/hints.h"
 #include "sandbox/outputs.h"
 #include "sandbox/record.h"
@@ -12,10 +15,15 @@ enum {
     COMMAND_NUMBER = 1
 };
 
-/* Init, and on a terminal the session's leader. */
+static bool is_flat(const struct sandbox *sandbox)
+{
+    return sandbox->request.policy->isolation == ISOLATION_PROCESS;
+}
+
+/* Init, its keeper if it has one, and on a terminal the session's leader. */
 static unsigned own_tasks(const struct sandbox *sandbox)
 {
-    return start_has_terminal(&sandbox->relay.request) ? 2 : 1;
+    return 1U + is_flat(sandbox) + start_has_terminal(&sandbox->relay.request);
 }
 
 static int map_grants_for_root(struct sandbox *sandbox, struct error *error)
@@ -88,6 +96,7 @@ static int make_plan(struct sandbox *sandbox, struct error *error)
         .state = &sandbox->state,
         .insist_on_workdir = sandbox->request.insist_on_workdir,
         .steering = sandbox->request.steering,
+        .own_folders = is_flat(sandbox) ? sandbox->own_folders : NULL,
         .stand_ins = &sandbox->uplink.briefing.stand_ins,
         .certificates = buffer_text(&sandbox->uplink.briefing.certificates),
         .gateway = sandbox->uplink.program,
@@ -167,13 +176,29 @@ static int prepare_uplink(struct sandbox *sandbox, struct error *error)
     return uplink_prepare(&sandbox->uplink, &request, sandbox->result, error);
 }
 
+static int prepare_isolation(struct sandbox *sandbox, struct error *error)
+{
+    sandbox->result->isolation = sandbox->request.policy->isolation;
+    if (!is_flat(sandbox))
+        return caller_choose_ids(&sandbox->caller, error);
+    if (landlock_version() < 1)
+        return fail_plainly(error, ENOSYS,
+                            "process isolation rests on Landlock, which is missing here. "
+                            "`holdfast doctor` says how to get it");
+    if (sandbox->caller.own.uid == 0)
+        memcpy(sandbox->caller.user_name, "root", sizeof "root");
+    if (storage_place(&sandbox->state, sandbox->result->id, sandbox->own_folders) < 0)
+        return fail(error, ENAMETOOLONG, "cannot use %s", sandbox->state.named);
+    return 0;
+}
+
 static int create(struct sandbox *sandbox, struct error *error)
 {
     sandbox->started_ns = wall_clock_ns();
     if (caller_identify(&sandbox->caller, error) < 0 ||
         host_mounts_read(&sandbox->mounts, error) < 0 ||
         state_open(&sandbox->state, &sandbox->caller, error) < 0 ||
-        prepare_uplink(sandbox, error) < 0)
+        prepare_isolation(sandbox, error) < 0 || prepare_uplink(sandbox, error) < 0)
         return -error->code;
     state_sweep(&sandbox->state);
     int status;
@@ -218,13 +243,15 @@ static int execute(struct sandbox *sandbox, struct error *error)
         .signals = sandbox->signals,
     };
     result->output[0].limit = result->output[1].limit = watch.resources->output_bytes;
-    verdict_note_enforcement(result, &watch);
+    verdict_note_enforcement(result, &watch, &sandbox->view);
     watch_start(&watch);
     uint64_t started = now_ms();
     if (uplink_attach(&sandbox->uplink, &sandbox->jail.outlets, error) < 0 ||
         connect_streams(sandbox, error) < 0)
         return -error->code;
     supervise_command(&supervision);
+    if (supervision.ending.confinement_error)
+        return fail(error, supervision.ending.confinement_error, "cannot confine the command");
     result->duration_ms = now_ms() - started;
 
     watch_take_last_sample(&watch, supervision.ending.wait_status != 0);

@@ -23,6 +23,7 @@ struct sandbox {
     int64_t started_ns;
     bool is_recorded;
     char output_folder[PATH_MAX]; /* without links */
+    char own_folders[PATH_MAX];   /* without mounts, where those are */
     struct caller caller;
     struct host_mounts mounts;
     struct state state;

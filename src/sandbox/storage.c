@@ -28,6 +28,13 @@ static bool tmpfs_can_hold_layers(void)
     return takes_user_attributes(probe);
 }
 
+int storage_place(const struct state *state, const char *id, char *path)
+{
+    char lease[PATH_MAX];
+    int status = state_scratch_path(state, id, lease);
+    return status < 0 ? status : path_join(path, lease, SCRATCH);
+}
+
 static int storage_lease(struct storage *storage, struct error *error)
 {
     if (storage->lease < 0)
@@ -160,7 +167,7 @@ static bool needs_disk(const struct storage *storage, const struct view *view)
     for (size_t i = 0; i < storage->layer_count; i++)
         if (needs_whole_copy(view, storage->mounts[i]))
             return true;
-    return resources->storage_bytes > resources->memory_bytes / 2 ||
+    return view->plan.is_flat || resources->storage_bytes > resources->memory_bytes / 2 ||
            (storage->layer_count > 0 && !tmpfs_can_hold_layers());
 }
 

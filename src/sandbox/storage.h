@@ -20,6 +20,9 @@ struct storage {
     uint64_t own_bytes; /* that the whole copies take, and that do not count as the command's */
 };
 
+/* Where scratch space on disk will be, in PATH_MAX bytes. */
+int storage_place(const struct state *state, const char *id, char *path);
+
 /* Completes the view's plan with scratch space, copies and stand-ins. Call storage_free either way.
  */
 int storage_prepare(struct storage *storage, struct view *view, const char *id, bool with_stand_ins,

@@ -137,6 +137,8 @@ static void handle_message(struct supervision *self)
         self->ending.wait_status = message.value;
     } else if (message.kind == MESSAGE_NOT_EXECUTED) {
         self->ending.exec_error = message.value;
+    } else if (message.kind == MESSAGE_NOT_CONFINED) {
+        self->ending.confinement_error = message.value;
     } else if (message.kind == MESSAGE_FAILED) {
         self->ending.exec_error = message.error.code;
         self->lost_init = true;

@@ -11,6 +11,7 @@ struct ending {
     bool exited; /* `wait_status` holds */
     int wait_status;
     int exec_error;        /* it never started */
+    int confinement_error; /* nor did it, for this reason */
     enum limit ended_by;   /* holdfast ended it */
     const char *uncovered; /* a hidden path that the host replaced, which ended it */
     int cancel_signal;     /* the caller asked for its end */

@@ -207,6 +207,8 @@ int uplink_attach(struct uplink *uplink, struct outlets *outlets, struct error *
     uplink->outlets = *outlets;
     *outlets = (struct outlets){0};
     traffic_note_enforcement(uplink->result, &uplink->request.policy->network, &uplink->outlets);
+    if (uplink->outlets.count == 0)
+        return 0; /* It has no network namespace. */
     if (uplink->state == UPLINK_RUNNING)
         return hand_over(uplink, error);
     if (uplink->outlets.count == 1) {

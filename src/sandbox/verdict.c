@@ -242,17 +242,25 @@ static const char *means(const struct watch *watch, uint64_t limit, enum control
                                                 : without_cgroup;
 }
 
-void verdict_note_enforcement(struct result *result, const struct watch *watch)
+void verdict_note_enforcement(struct result *result, const struct watch *watch,
+                              const struct view *view)
 {
+    bool is_flat = view->plan.is_flat;
+    bool is_root = is_flat && view->request.caller->own.uid == 0;
     const struct resources *limit = watch->resources;
     const char *storage = watch->scratch_on_disk ? "sampled" : "tmpfs";
     result->enforced = (struct enforced){
         .memory = means(watch, limit->memory_bytes, CONTROLLER_MEMORY, "sampled"),
-        .processes = means(watch, limit->processes, CONTROLLER_TASKS, "rlimit"),
+        .processes =
+            means(watch, limit->processes, CONTROLLER_TASKS, is_root ? "sampled" : "rlimit"),
         .cpu = means(watch, limit->millicores, CONTROLLER_CPU, "affinity"),
         .cpu_time = means(watch, limit->cpu_ms, CONTROLLER_CPU_TIME, "sampled"),
         .storage = limit->storage_bytes == UNLIMITED ? "none" : storage,
-        .files = watch->jail->has_landlock ? "mounts+landlock" : "mounts",
+        .files = is_flat                     ? "landlock"
+                 : watch->jail->has_landlock ? "mounts+landlock"
+                                             : "mounts",
         .syscalls = "seccomp",
+        .identity = is_root ? "root" : NULL,
+        .guards = view->lacks_guards ? "none" : NULL,
     };
 }

@@ -47,6 +47,7 @@ void watch_start(struct watch *watch)
     watch->deadline_ms = timeout == UNLIMITED ? NEVER : now + timeout;
     watch->next_sample_ms = now + sample_pause(watch, SAMPLE_EVERY_MS / 4);
     watch->census.proc = watch->jail->proc;
+    watch->census.keeper = watch->jail->keeper;
     watch->storage.at_ms = now;
     if (watch->scratch_on_disk)
         watch->storage.free = free_bytes(watch);
@@ -143,7 +144,7 @@ static uint64_t memory_in_use(const struct watch *watch)
 
 static uint64_t member_bytes(const struct member *member)
 {
-    return member->pid == 1 ? 0 : member->private_bytes + member->shared_bytes;
+    return member->is_holdfasts ? 0 : member->private_bytes + member->shared_bytes;
 }
 
 /* As the kernel does, kills the largest until the rest fit. Returns false if they never will. */
@@ -201,6 +202,14 @@ static bool cpu_time_is_over(const struct watch *watch)
     return used >= watch->resources->cpu_ms;
 }
 
+/* Without a user namespace, RLIMIT_NPROC follows the user's other processes, and spares root. */
+static bool tasks_are_over(const struct watch *watch)
+{
+    return watch->jail->keeper && !has_cgroup(watch, CONTROLLER_TASKS) &&
+           watch->census.tasks > watch->own_tasks &&
+           watch->census.tasks - watch->own_tasks > watch->resources->processes;
+}
+
 static enum limit sample(struct watch *watch)
 {
     uint64_t start = now_ms();
@@ -215,6 +224,8 @@ static enum limit sample(struct watch *watch)
         return LIMIT_MEMORY;
     if (cpu_time_is_over(watch))
         return LIMIT_CPU_TIME;
+    if (tasks_are_over(watch))
+        return LIMIT_PROCESSES;
     uint64_t work = now_ms() - start;
     if (watch->scratch_on_disk && disk_is_over(watch, false))
         return LIMIT_STORAGE;
@@ -256,7 +267,7 @@ void watch_finish(struct watch *watch)
     int64_t kills = cgroup_memory_kills(cgroup, resources->memory_bytes);
     watch->hits[LIMIT_MEMORY] += kills > 0 ? (uint64_t)kills : 0;
     int64_t refused = cgroup_refused_forks(cgroup);
-    watch->hits[LIMIT_PROCESSES] = refused > 0 ? (uint64_t)refused : 0;
+    watch->hits[LIMIT_PROCESSES] += refused > 0 ? (uint64_t)refused : 0;
 }
 
 bool watch_saw_process_ceiling(const struct watch *watch)

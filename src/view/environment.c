@@ -136,6 +136,26 @@ static int add_trust_variables(struct view *view)
     return status;
 }
 
+/* Without mounts, the sandbox's own folders are not at their usual paths. */
+static int name_own_folders(struct view *view)
+{
+    const char *const folders[][2] = {
+        {"HOME", view->home},
+        {"TMPDIR", "/tmp"},
+        {"HOLDFAST_INPUT", INPUT_FOLDER},
+        {"HOLDFAST_OUTPUT", OUTPUT_FOLDER},
+        {"HOLDFAST_WORKSPACE", WORKSPACE_FOLDER},
+    };
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < COUNT_OF(folders); i++) {
+        char path[PATH_MAX];
+        status = view_place_on_host(view, folders[i][1], path) < 0
+                     ? fail(view->error, ENAMETOOLONG, "cannot use %s", view->request.own_folders)
+                     : offer_named(view, folders[i][0], path);
+    }
+    return status;
+}
+
 static int add_defaults(struct view *view)
 {
     const struct caller *caller = view->request.caller;
@@ -143,7 +163,7 @@ static int add_defaults(struct view *view)
         {"HOLDFAST", "1"},           {"HOME", view->home},   {"LOGNAME", caller->user_name},
         {"USER", caller->user_name}, {"PATH", DEFAULT_PATH},
     };
-    int status = 0;
+    int status = view->plan.is_flat ? name_own_folders(view) : 0;
     for (size_t i = 0; status == 0 && i < COUNT_OF(defaults); i++)
         status = offer_named(view, defaults[i][0], defaults[i][1]);
     if (status == 0 && view->request.certificates[0])

@@ -33,6 +33,18 @@ static int check_shareable(struct view *view, const char *path, const char *insi
     return 0;
 }
 
+static int check_writable_without_capabilities(struct view *view, const struct mount *mount)
+{
+    const struct stat *info = &mount->source.info;
+    bool is_open = (info->st_mode & S_IWOTH) || (info->st_gid == 0 && (info->st_mode & S_IWGRP));
+    if (view->request.caller->own.uid != 0 || info->st_uid == 0 || is_open)
+        return 0;
+    return refuse(view->error,
+                  "%s belongs to uid %u, and with --isolation process root's command has no "
+                  "rights over others' files. Run holdfast as that user",
+                  mount->source.path, info->st_uid);
+}
+
 static int share(struct view *view, const char *path, const char *inside, enum workdir_mode mode)
 {
     if (check_shareable(view, path, inside) < 0)
@@ -53,7 +65,7 @@ static int share(struct view *view, const char *path, const char *inside, enum w
         return view_failure(view);
     mount->requested = true;
     mount->as_caller = is_root;
-    return 0;
+    return view->plan.is_flat ? check_writable_without_capabilities(view, mount) : 0;
 }
 
 const char *reason_not_to_share(const struct caller *caller)
@@ -92,12 +104,21 @@ int view_add_project(struct view *view)
     }
     const char *reason = view->request.insist_on_workdir ? NULL : reason_not_to_share(caller);
     if (reason)
-        return view_notice(view,
-                           "The current folder is %s, so it was not shared and the command "
-                           "started in " WORKSPACE_FOLDER ". Start in a project's folder, or "
-                           "insist with --workdir review.",
-                           reason);
+        return view_notice(
+            view,
+            "The current folder is %s, so it was not shared and the command "
+            "started in %s. Start in a project's folder, or insist with --workdir %s.",
+            reason, view->plan.is_flat ? "$HOLDFAST_WORKSPACE" : WORKSPACE_FOLDER,
+            view->plan.is_flat ? "read" : "review");
     view->start_folder = caller->folder;
+    if (view->plan.is_flat && (mode == WORKDIR_REVIEW || mode == WORKDIR_DISCARD)) {
+        mode = WORKDIR_READ;
+        if (view_notice(
+                view,
+                "The current folder was read-only, since process isolation has no copy-on-write. "
+                "Choose --workdir read or --workdir write.") < 0)
+            return view_failure(view);
+    }
     int status = share(view, caller->folder, caller->folder, mode);
     return status < 0 ? status : add_repository(view, mode);
 }

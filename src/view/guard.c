@@ -179,6 +179,13 @@ static int guard_steering(struct view *view, const char *path)
         return 0; /* a pipe */
     for (size_t i = 0; i < view->plan.count; i++) {
         const struct mount *mount = view->plan.mounts[i];
+        if (mount->kind == MOUNT_WRITE && view->plan.is_flat &&
+            path_within(real, mount->source.path))
+            return refuse(
+                view->error,
+                "With --isolation process, %s cannot be protected in the writable %s, and holdfast "
+                "itself is using it. Move it, or grant less",
+                path, mount->source.path);
         if (mount->kind == MOUNT_WRITE && strcmp(mount->source.path, real) == 0)
             return refuse(view->error, "%s cannot be made writable: holdfast itself is using it",
                           path);

@@ -182,6 +182,8 @@ int view_hide(struct view *view)
     if (find_hidden(view) < 0)
         return view_failure(view);
     drop_hidden_mounts(view);
+    if (view->plan.is_flat)
+        return 0; /* view_flatten leaves them out. */
     char *const *hidden = view->hidden.items;
     /* A mask sorts after the mount that it lies in, so adding one does not disturb this walk. */
     for (size_t m = 0; m < view->plan.count; m++) {

@@ -3,6 +3,7 @@ view = declare_dependency(
     link_with: static_library(
         'view',
         'environment.c',
+        'flatten.c',
         'glob.c',
         'grants.c',
         'guard.c',

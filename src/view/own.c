@@ -101,7 +101,8 @@ int view_add_own_folders(struct view *view)
             return view_failure(view);
         mount->mode = private_folders[i].mode;
     }
-    if (!view_add(view, MOUNT_EMPTY, INPUT_FOLDER, NULL))
+    if (!view_add(view, view->plan.is_flat ? MOUNT_PRIVATE : MOUNT_EMPTY, INPUT_FOLDER,
+                  view->plan.is_flat ? "input" : NULL))
         return view_failure(view);
     for (size_t i = 0; i < COUNT_OF(fixed_files); i++)
         if (!view_add(view, MOUNT_TEXT, fixed_files[i][0], fixed_files[i][1]))

@@ -87,14 +87,14 @@ static int add_in_pieces(struct view *view, const char *path, const char *inside
 
 int view_add_read_only(struct view *view, const char *path, const char *inside, struct showing how)
 {
-    if (host_mounts_below(view->request.mounts, path))
+    if (!view->plan.is_flat && host_mounts_below(view->request.mounts, path))
         return add_in_pieces(view, path, inside, how);
     struct mount *mount = view_add_host(view, MOUNT_BIND, path, inside);
     if (!mount)
         return view_failure(view);
     mount->requested = how.requested && !how.is_piece;
     mount->as_caller = how.as_caller;
-    if (!mount->is_folder)
+    if (!mount->is_folder || view->plan.is_flat) /* There init judges each connection. */
         return 0;
     if (!view_may_overlay(view, path))
         return scan_for_sockets(view, path, how);

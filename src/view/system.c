@@ -108,7 +108,7 @@ int view_add_system(struct view *view)
         return view_failure(view);
     int status = add_kernel_folders(view);
     for (const char *const *path = system_folders; status == 0 && *path; path++)
-        status = add_folder(view, *path, true);
+        status = add_folder(view, *path, !view->plan.is_flat);
     for (const char *const *path = system_data; status == 0 && *path; path++)
         status = add_folder(view, *path, false);
     return status;
@@ -126,8 +126,33 @@ static bool command_could_read(const struct view *view, const char *path)
     return stat(path, &info) == 0 && (info.st_mode & (S_IROTH | S_IXOTH));
 }
 
+/* Root's command in a sandbox without namespaces is root, and would own these. */
+static int hide_private_files(struct view *view, const char *path, int depth)
+{
+    auto_close int folder = depth < TREE_DEPTH_MAX ? open_exact(path, LIST_FOLDER) : -ELOOP;
+    struct listing listing = {.fd = folder, .status = folder};
+    int status = 0;
+    for (const struct dirent64 *entry;
+         status == 0 && folder >= 0 && (entry = listing_next(&listing));) {
+        char inner[PATH_MAX];
+        struct stat info;
+        if (entry->d_type == DT_LNK || path_join(inner, path, entry->d_name) < 0 ||
+            fstatat(folder, entry->d_name, &info, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        mode_t needed = S_ISDIR(info.st_mode) ? S_IROTH | S_IXOTH : S_IROTH;
+        if ((info.st_mode & needed) != needed)
+            status = strings_add(&view->hidden, inner) < 0 ? out_of_memory(view->error) : 0;
+        else if (S_ISDIR(info.st_mode))
+            status = hide_private_files(view, inner, depth + 1);
+    }
+    return listing.status < 0 ? fail(view->error, -listing.status, "cannot list %s", path) : status;
+}
+
 int view_hide_system_secrets(struct view *view)
 {
+    if (view->plan.is_flat && view->request.caller->own.uid == 0 &&
+        hide_private_files(view, "/etc", 0) < 0)
+        return view_failure(view);
     for (size_t i = 0; i < COUNT_OF(secrets); i++) {
         char real[PATH_MAX];
         if (command_could_read(view, secrets[i]) && realpath(secrets[i], real) &&

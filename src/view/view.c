@@ -68,18 +68,18 @@ static int (*const steps[])(struct view *) = {
     view_add_system, view_add_own_folders, view_add_project,
     view_add_grants, view_add_toolchains,  view_hide,
     view_guard,      view_add_trust,       view_make_environment,
-    view_settle,
 };
 
 int view_make(struct view *view, const struct view_request *request, struct error *error)
 {
     *view = (struct view){.request = *request, .start_folder = WORKSPACE_FOLDER, .error = error};
+    view->plan.is_flat = request->own_folders != NULL;
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
         int status = steps[i](view);
         if (status < 0)
             return status;
     }
-    return 0;
+    return view->plan.is_flat ? view_flatten(view) : view_settle(view);
 }
 
 void view_free(struct view *view)

@@ -21,6 +21,7 @@ struct view_request {
     bool insist_on_workdir;           /* share the current folder even if it is a home or /tmp */
     const struct strings *steering;   /* host files that steer holdfast, and must not be changed */
     const struct strings *stand_ins;  /* NAME=STAND-IN for each secret */
+    const char *own_folders;          /* for `process` isolation, where those will be; else NULL */
     const char *certificates;         /* PEM, to trust besides the system's authorities */
     const char *gateway;              /* its program, which must not be changed either; may be "" */
     const struct strings *no_overlay; /* host folders at or below which an overlay cannot be used */
@@ -29,8 +30,10 @@ struct view_request {
 struct view {
     struct view_request request;
     struct plan plan;
-    char home[PATH_MAX];          /* inside */
-    const char *start_folder;     /* inside */
+    char home[PATH_MAX];      /* inside */
+    const char *start_folder; /* inside */
+    char own_start[PATH_MAX];
+    bool lacks_guards;            /* files that run later are writable */
     struct strings hidden;        /* sorted host paths */
     struct strings granted_links; /* on the way to a grant, and so not to be hidden */
     struct strings unguarded; /* host paths that run later, and are writable as they do not exist */

@@ -48,10 +48,15 @@ int state_open(struct state *state, const struct caller *caller, struct error *e
     return status;
 }
 
+int state_scratch_path(const struct state *state, const char *id, char *path)
+{
+    return path_format(path, "%s/" SCRATCH "/%s", state->path, id);
+}
+
 int state_take_scratch(const struct state *state, const char *id, char *path, struct error *error)
 {
     auto_close int parent = make_folders(state->fd, SCRATCH, 0700);
-    int status = parent < 0 ? parent : path_format(path, "%s/" SCRATCH "/%s", state->path, id);
+    int status = parent < 0 ? parent : state_scratch_path(state, id, path);
     int fd = status < 0 ? status : lease_take(parent, id, 0700);
     return fd < 0 ? fail(error, -fd, "cannot make scratch space in %s", state->named) : fd;
 }

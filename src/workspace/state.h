@@ -21,6 +21,8 @@ struct state {
 /* Opens the folder, making it if need be. It must be the caller's own, and is closed to others. */
 int state_open(struct state *state, const struct caller *caller, struct error *error);
 
+int state_scratch_path(const struct state *state, const char *id, char *path);
+
 /* Makes scratch/ID, and puts its path in `path`. The descriptor marks it as in use. */
 int state_take_scratch(const struct state *state, const char *id, char *path, struct error *error);
 

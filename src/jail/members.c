@@ -1,0 +1,116 @@
+#include "jail/members.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "base/io.h"
+#include "base/list.h"
+#include "base/path.h"
+#include "base/tree.h"
+#include "jail/procstat.h"
+
+enum {
+    CHILDREN_BYTES_MAX = 32 << 20,
+    DEPTH_MAX = 65536,
+};
+
+int members_add(struct members *members, pid_t pid)
+{
+    pid_t *pids = array_grow(members->pids, members->count, sizeof *pids);
+    if (!pids)
+        return -ENOMEM;
+    pids[members->count++] = pid;
+    members->pids = pids;
+    return 0;
+}
+
+/* Each thread has children of its own. */
+static int add_children(struct members *members, pid_t parent)
+{
+    char path[PATH_MAX];
+    path_format(path, "/proc/%d/task", parent);
+    auto_close int threads = open(path, LIST_FOLDER | O_CLOEXEC);
+    struct listing listing = {.fd = threads};
+    for (const struct dirent64 *entry; threads >= 0 && (entry = listing_next(&listing));) {
+        auto_buffer struct buffer text = {0};
+        path_join(path, entry->d_name, "children");
+        if (read_file(threads, path, &text, CHILDREN_BYTES_MAX) < 0 || text.length == 0)
+            continue;
+        for (char *at = text.data; *at && at[1];)
+            if (members_add(members, (pid_t)strtol(at, &at, 10)) < 0)
+                return -ENOMEM;
+    }
+    return 0;
+}
+
+int members_list(struct members *members, pid_t root)
+{
+    int status = members_add(members, root);
+    for (size_t i = 0; status == 0 && i < members->count; i++)
+        status = add_children(members, members->pids[i]);
+    return status;
+}
+
+void members_free(struct members *members)
+{
+    free(members->pids);
+    *members = (struct members){0};
+}
+
+int members_include(pid_t pid)
+{
+    pid_t self = getpid();
+    pid_t at = pid;
+    for (int steps = 0; at > 1 && steps < DEPTH_MAX; steps++) {
+        char path[PATH_MAX];
+        struct procstat stat;
+        path_format(path, "/proc/%d/stat", at);
+        bool is_there = procstat_read(AT_FDCWD, path, &stat) == 0;
+        if (!is_there && at == pid)
+            return -ESRCH;
+        at = is_there ? stat.parent : pid; /* A forebear has just gone, so there is a new one. */
+        if (at == self)
+            return true;
+    }
+    return false;
+}
+
+/* A group lies within one session, and the sandbox's sessions hold nobody else. */
+int members_include_group(pid_t group)
+{
+    auto_members struct members members = {0};
+    members_list(&members, getpid());
+    for (size_t i = 1; i < members.count; i++)
+        if (getpgid(members.pids[i]) == group)
+            return group != getpgrp();
+    return -ESRCH;
+}
+
+void members_signal(int number)
+{
+    auto_members struct members members = {0};
+    members_list(&members, getpid());
+    for (size_t i = 1; i < members.count; i++)
+        kill(members.pids[i], number);
+}
+
+/*
+ * Only children are killed, because a child's id cannot pass to a stranger before we have reaped
+ * it. Their children then become ours. Killing the group too stops a tree that forks without pause.
+ */
+void members_end(void)
+{
+    for (pid_t reaped = 0; reaped >= 0 || errno != ECHILD;) {
+        auto_members struct members children = {0};
+        add_children(&children, getpid());
+        for (size_t i = 0; i < children.count; i++) {
+            pid_t group = getpgid(children.pids[i]);
+            if (group > 1 && group != getpgrp())
+                kill(-group, SIGKILL);
+            kill(children.pids[i], SIGKILL);
+        }
+        reaped = waitpid(-1, NULL, __WALL | (children.count > 0 ? 0 : WNOHANG));
+        while (reaped > 0)
+            reaped = waitpid(-1, NULL, __WALL | WNOHANG);
+    }
+}
