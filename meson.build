@@ -75,8 +75,8 @@ subdir('src/cli')
 
 executable(
     'holdfast',
-    cli_sources,
-    dependencies: sandbox,
+    cli_main,
+    dependencies: cli,
     link_args: link_statically ? ['-static-pie'] : [],
     install: true,
 )

@@ -12,11 +12,6 @@ enum {
     PATHS_NAMED_MAX = 100
 };
 
-struct flags {
-    const char *force;
-    const char *json;
-};
-
 enum outcome {
     APPLIED,
     HELD,
@@ -137,9 +132,8 @@ static int record(const struct review *review, const char *event, bool force, st
     return audit_record(review->state, event, review->entry->id, details, error);
 }
 
-static int carry_out(struct review *review, const struct flags *flags, struct error *error)
+static int carry_out(struct review *review, bool force, bool json, struct error *error)
 {
-    bool force = flags->force != NULL;
     bool go_ahead = force || count_of(review, CONFLICTING) == 0;
     if (record(review, go_ahead ? "applying" : "apply_refused", force, error) < 0)
         return -error->code;
@@ -150,21 +144,21 @@ static int carry_out(struct review *review, const struct flags *flags, struct er
     }
     if (go_ahead && record(review, "applied", force, error) < 0)
         say("%s", error->message);
-    if (!flags->json)
+    if (!json)
         tell_person(review, go_ahead);
     else if (tell_program(review, go_ahead, error) < 0)
         return -error->code;
     return count_of(review, CONFLICTING) + count_of(review, BLOCKED) > 0 ? EXIT_FAILURE : 0;
 }
 
-static int apply(const struct invocation *invocation, void *given, struct error *error)
+int command_apply(const struct invocation *invocation, struct error *error)
 {
-    const struct flags *flags = given;
+    bool json = flag_given(invocation, "--json");
     auto_catalog struct catalog catalog = {0};
     const struct catalog_entry *entry;
     if (sets_choose(invocation, &catalog, &entry, error) < 0)
         return -error->code;
-    if (!entry && flags->json)
+    if (!entry && json)
         return print_json(json_pack("{s:n,s:n,s:[],s:[],s:[],s:[]}", "id", "project", "applied",
                                     "held", "conflicts", "blocked"),
                           error);
@@ -173,32 +167,9 @@ static int apply(const struct invocation *invocation, void *given, struct error 
     struct review review;
     int status = sets_review(invocation, entry, true, &review, error);
     if (status == 0)
-        status = carry_out(&review, flags, error);
+        status = carry_out(&review, flag_given(invocation, "--force"), json, error);
     review_close(&review);
     if (status >= 0)
         sets_mention_others(invocation, &catalog, entry);
     return status;
-}
-
-int command_apply(char **words)
-{
-    struct flags flags = {0};
-    const struct flag table[] = {
-        {"--force", NULL, "Also replace files that you have changed since the run began",
-         &flags.force},
-        {"--json", NULL, "Print what was applied and what was not as JSON", &flags.json},
-        {0},
-    };
-    const struct syntax syntax = {
-        .usage = "apply [ID] [--force] [--json] [-- PATH...]",
-        .summary =
-            "Makes a run's kept changes in the real folder: the last run's here, unless ID says\n"
-            "otherwise. With paths, only those. Files that programs outside the sandbox would run\n"
-            "are applied only when named. Exits 1 if a conflict or an error left work undone.",
-        .example = "holdfast apply -- src/main.c",
-        .flags = table,
-        .takes_id = true,
-        .takes_paths = true,
-    };
-    return invoke(&syntax, words, apply, &flags);
 }

@@ -15,11 +15,6 @@ enum {
     FLUSH_BYTES = 65536
 };
 
-struct flags {
-    const char *stat;
-    const char *json;
-};
-
 struct report {
     struct review *review;
     struct patch_style style;
@@ -316,15 +311,15 @@ static int print_as_text(struct report *report, bool as_summary, struct error *e
     return status == -EPIPE && pager > 0 ? 0 : status;
 }
 
-static int diff(const struct invocation *invocation, void *given, struct error *error)
+int command_diff(const struct invocation *invocation, struct error *error)
 {
-    const struct flags *flags = given;
+    bool json = flag_given(invocation, "--json");
     auto_catalog struct catalog catalog = {0};
     const struct catalog_entry *entry;
     if (sets_choose(invocation, &catalog, &entry, error) < 0)
         return -error->code;
     if (!entry)
-        return flags->json
+        return json
                    ? print_json(json_pack("{s:n,s:n,s:n,s:[]}", "id", "project", "time", "changes"),
                                 error)
                    : 0;
@@ -332,32 +327,11 @@ static int diff(const struct invocation *invocation, void *given, struct error *
     struct report report = {.review = &review};
     int status = sets_review(invocation, entry, false, &review, error);
     if (status == 0)
-        status = flags->json ? print_as_json(&report, error)
-                             : print_as_text(&report, flags->stat, error);
+        status = json ? print_as_json(&report, error)
+                      : print_as_text(&report, flag_given(invocation, "--stat"), error);
     buffer_free(&report.text);
     review_close(&review);
     if (status == 0)
         sets_mention_others(invocation, &catalog, entry);
     return status;
-}
-
-int command_diff(char **words)
-{
-    struct flags flags = {0};
-    const struct flag table[] = {
-        {"--stat", NULL, "Print one line for each change", &flags.stat},
-        {"--json", NULL, "Print the same as JSON", &flags.json},
-        {0},
-    };
-    const struct syntax syntax = {
-        .usage = "diff [ID] [--stat] [--json] [-- PATH...]",
-        .summary =
-            "Shows a run's kept changes as a patch that `git apply` takes: the last run's here,\n"
-            "unless ID says otherwise. What `holdfast apply` would hold back is shown as comments.",
-        .example = "holdfast diff --stat",
-        .flags = table,
-        .takes_id = true,
-        .takes_paths = true,
-    };
-    return invoke(&syntax, words, diff, &flags);
 }

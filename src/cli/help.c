@@ -17,7 +17,7 @@ static int line_length(const char *text)
     return space ? (int)(space - text) : (int)room;
 }
 
-void help_print_option(FILE *out, const char *label, const char *text)
+static void print_entry(FILE *out, const char *label, const char *text)
 {
     if (strlen(label) > TEXT_COLUMN - 3) {
         fprintf(out, "  %s\n", label);
@@ -29,6 +29,17 @@ void help_print_option(FILE *out, const char *label, const char *text)
         text += length;
         text += strspn(text, " ");
     }
+}
+
+void help_print_option(const struct option_help *option, void *context)
+{
+    char label[64];
+    if (option->letter)
+        snprintf(label, sizeof label, "--%s, %s", option->flag, option->letter);
+    else
+        snprintf(label, sizeof label, "--%s %s", option->flag,
+                 option->placeholder ? option->placeholder : "");
+    print_entry(context, label, option->text);
 }
 
 static void format_note(char *note, size_t size, const struct field *field)
@@ -44,11 +55,11 @@ static void format_note(char *note, size_t size, const struct field *field)
         snprintf(note, size, "%s", field->kind == FIELD_FIXED ? "" : " (repeatable)");
 }
 
-void help_print_field(FILE *out, const struct field *field)
+void help_visit_field(const struct field *field, option_visitor *visit, void *context)
 {
-    char label[64], note[64], text[512];
-    snprintf(label, sizeof label, "--%s %s", field->flag, field->placeholder);
+    char note[64], text[512];
     format_note(note, sizeof note, field);
     snprintf(text, sizeof text, "%s%s", field->help, note);
-    help_print_option(out, label, text);
+    visit(&(struct option_help){field->flag, NULL, field->placeholder, field->choices, text},
+          context);
 }

@@ -10,12 +10,6 @@
 #include "cli/sets.h"
 #include "policy/quantity.h"
 
-struct flags {
-    const char *json;
-    const char *all;
-    const char *older_than;
-};
-
 static uint64_t age_ms(const struct catalog_entry *entry)
 {
     int64_t age = wall_clock_ns() - entry->ended_ns;
@@ -61,33 +55,20 @@ static int print_table(const struct catalog *catalog, struct error *error)
     return print_buffer(&text, error);
 }
 
-static int list(const struct invocation *invocation, void *given, struct error *error)
+int command_ls(const struct invocation *invocation, struct error *error)
 {
-    const struct flags *flags = given;
+    bool json = flag_given(invocation, "--json");
     auto_catalog struct catalog catalog = {0};
     if (catalog_read(&catalog, &invocation->state, NULL, error) < 0)
         return -error->code;
-    if (!flags->json && catalog.count == 0)
+    if (!json && catalog.count == 0)
         say("No changes are kept.");
-    if (!flags->json)
+    if (!json)
         return catalog.count > 0 ? print_table(&catalog, error) : 0;
     json_t *sets = json_array();
     for (size_t i = catalog.count; i-- > 0;)
         sets = json_appended(sets, describe(&catalog.items[i]));
     return print_json(json_pack("{s:o}", "kept", sets), error);
-}
-
-int command_ls(char **words)
-{
-    struct flags flags = {0};
-    const struct flag table[] = {{"--json", NULL, "Print the list as JSON", &flags.json}, {0}};
-    const struct syntax syntax = {
-        .usage = "ls [--json]",
-        .summary = "Lists the changes that are kept, for every folder, the newest first.",
-        .example = "holdfast ls",
-        .flags = table,
-    };
-    return invoke(&syntax, words, list, &flags);
 }
 
 static int discard_one(const struct state *state, const struct catalog_entry *entry,
@@ -106,13 +87,15 @@ static int discard_one(const struct state *state, const struct catalog_entry *en
 }
 
 /* Narrows the catalog to the entries from *first to *end. It is in the order of age. */
-static int choose(const struct invocation *invocation, const struct flags *flags,
-                  struct catalog *catalog, size_t *first, size_t *end, struct error *error)
+static int choose(const struct invocation *invocation, struct catalog *catalog, size_t *first,
+                  size_t *end, struct error *error)
 {
     static const struct quantity age = {DIMENSION_MILLISECONDS, DAY_MS, 0, 3650 * DAY_MS};
-    if (!!invocation->id + !!flags->all + !!flags->older_than > 1)
+    bool all = flag_given(invocation, "--all");
+    const char *older_than = flag_given(invocation, "--older-than");
+    if (!!invocation->id + all + !!older_than > 1)
         return refuse(error, "give only one of an id, --all and --older-than");
-    if (!flags->all && !flags->older_than) {
+    if (!all && !older_than) {
         const struct catalog_entry *entry;
         int status = sets_choose(invocation, catalog, &entry, error);
         *first = status == 0 && entry ? (size_t)(entry - catalog->items) : 0;
@@ -120,24 +103,24 @@ static int choose(const struct invocation *invocation, const struct flags *flags
         return status;
     }
     uint64_t least_ms = 0;
-    if (flags->older_than && quantity_parse(&age, flags->older_than, &least_ms, error) < 0)
+    if (older_than && quantity_parse(&age, older_than, &least_ms, error) < 0)
         return error_prefix(error, "--older-than");
     int status = catalog_read(catalog, &invocation->state, NULL, error);
     /* A set that cannot be read has no age, and may be a newer version's. Only --all takes it. */
-    while (flags->older_than && *first < catalog->count && !catalog->items[*first].project)
+    while (older_than && *first < catalog->count && !catalog->items[*first].project)
         ++*first;
     for (*end = *first; *end < catalog->count && age_ms(&catalog->items[*end]) >= least_ms;)
         ++*end;
     return status;
 }
 
-static int discard(const struct invocation *invocation, void *given, struct error *error)
+int command_discard(const struct invocation *invocation, struct error *error)
 {
-    const struct flags *flags = given;
+    bool json = flag_given(invocation, "--json");
     auto_catalog struct catalog catalog = {0};
     size_t first = 0;
     size_t end = 0;
-    if (choose(invocation, flags, &catalog, &first, &end, error) < 0)
+    if (choose(invocation, &catalog, &first, &end, error) < 0)
         return -error->code;
     uint64_t bytes = 0;
     json_auto_t *gone = json_array();
@@ -147,8 +130,8 @@ static int discard(const struct invocation *invocation, void *given, struct erro
         bytes += catalog.items[i].bytes;
         gone = json_appended(gone, describe(&catalog.items[i]));
     }
-    bool in_bulk = flags->all || flags->older_than;
-    if (flags->json)
+    bool in_bulk = flag_given(invocation, "--all") || flag_given(invocation, "--older-than");
+    if (json)
         return print_json(json_pack("{s:O}", "discarded", gone), error);
     if (in_bulk || end > first)
         say("Discarded the changes of %zu run%s (%s).", end - first, plural(end - first),
@@ -156,26 +139,4 @@ static int discard(const struct invocation *invocation, void *given, struct erro
     if (!in_bulk && end > first)
         sets_mention_others(invocation, &catalog, &catalog.items[first]);
     return 0;
-}
-
-int command_discard(char **words)
-{
-    struct flags flags = {0};
-    const struct flag table[] = {
-        {"--older-than", "TIME",
-         "Those of every folder that are at least this old, such as 12h or 7d; a bare number is "
-         "days",
-         &flags.older_than},
-        {"--all", NULL, "All that are kept, for every folder", &flags.all},
-        {"--json", NULL, "Print what was discarded as JSON", &flags.json},
-        {0},
-    };
-    const struct syntax syntax = {
-        .usage = "discard [ID | --older-than TIME | --all] [--json]",
-        .summary = "Drops kept changes for good: the last run's here, unless told otherwise.",
-        .example = "holdfast discard --older-than 7d",
-        .flags = table,
-        .takes_id = true,
-    };
-    return invoke(&syntax, words, discard, &flags);
 }

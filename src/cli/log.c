@@ -15,11 +15,6 @@ enum {
     DIGEST_SHOWN = 12
 };
 
-struct flags {
-    const char *verify;
-    const char *json;
-};
-
 struct printer {
     const char *id; /* NULL: all */
     bool json;
@@ -140,37 +135,16 @@ static int print_verdict(const struct audit_verdict *verdict, bool json, struct 
     return print_buffer(&text, error);
 }
 
-static int log_or_verify(const struct invocation *invocation, void *given, struct error *error)
+int command_log(const struct invocation *invocation, struct error *error)
 {
-    const struct flags *flags = given;
-    if (!flags->verify)
-        return show(invocation, flags->json, error);
+    bool json = flag_given(invocation, "--json");
+    if (!flag_given(invocation, "--verify"))
+        return show(invocation, json, error);
     /* With an id too: one run's lines are only as good as the chain around them. */
     struct audit_verdict verdict;
     int status = audit_verify(&invocation->state, &verdict, error);
     if (status == 0)
-        status = print_verdict(&verdict, flags->json, error);
+        status = print_verdict(&verdict, json, error);
     strings_free(&verdict.problems);
     return status < 0 ? status : verdict.problem_count > 0 ? EXIT_FAILURE : 0;
-}
-
-int command_log(char **words)
-{
-    struct flags flags = {0};
-    const struct flag table[] = {
-        {"--verify", NULL,
-         "Check the whole record for edited, removed and reordered lines; exit 1 if there are any",
-         &flags.verify},
-        {"--json", NULL, "Print JSON: one object for each line, or the verdict", &flags.json},
-        {0},
-    };
-    const struct syntax syntax = {
-        .usage = "log [ID] [--verify] [--json]",
-        .summary =
-            "Shows the audit record, the oldest line first. ID is a run's id or a --task-id.",
-        .example = "holdfast log --verify",
-        .flags = table,
-        .takes_id = true,
-    };
-    return invoke(&syntax, words, log_or_verify, &flags);
 }

@@ -5,34 +5,8 @@
 
 #include "cli/commands.h"
 #include "cli/say.h"
-
-static const struct command {
-    const char *name;
-    int (*run)(char **words);
-    const char *job;
-} commands[] = {
-    {"run", command_run, "Run one command in a fresh sandbox"},
-    {"diff", command_diff, "Show what a run changed"},
-    {"apply", command_apply, "Make those changes in the real folder"},
-    {"discard", command_discard, "Drop them"},
-    {"ls", command_ls, "List the changes that are kept"},
-    {"log", command_log, "Show or verify the audit record"},
-    {"policy", command_policy, "Show the effective policy, check a file, or print the schema"},
-};
-
-static void print_help(FILE *out)
-{
-    fputs("Usage: holdfast COMMAND [OPTIONS]\n\n"
-          "Runs programs with only the files, network and resources that a policy grants.\n\n"
-          "Commands:\n",
-          out);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].job);
-    fputs("\nExample:\n"
-          "  holdfast run -- python3 analyse.py\n\n"
-          "`holdfast COMMAND --help` tells more, and `holdfast --version` gives the version.\n",
-          out);
-}
+#include "cli/usage.h"
+#include "cli/words.h"
 
 /* A closed stream's number would go to the next file that is opened, and output would follow it. */
 static int fill_standard_streams(void)
@@ -44,26 +18,49 @@ static int fill_standard_streams(void)
     return 0;
 }
 
-int main(int argc, char **argv)
+static const struct command *find_below(const struct command *parent, const char *typed)
 {
-    if (fill_standard_streams() < 0)
-        return EXIT_NOTHING_RAN;
-    if (argc < 2) {
-        print_help(stderr);
-        return EXIT_NOTHING_RAN;
+    for (const struct command *command = commands; command->name; command++) {
+        const char *word = command_word_below(parent, command);
+        if (word && strcmp(word, typed) == 0)
+            return command;
     }
-    const char *name = argv[1];
-    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
-        print_help(stdout);
+    return NULL;
+}
+
+/* Answers a word that names none of the parent's subcommands. */
+static int answer_other(const struct command *parent, const char *word)
+{
+    if (asks_for_help(word) || strcmp(word, "help") == 0) {
+        usage_print(stdout, parent);
         return 0;
     }
-    if (strcmp(name, "--version") == 0) {
+    if (parent == commands && strcmp(word, "--version") == 0) {
         puts("holdfast " HOLDFAST_VERSION);
         return 0;
     }
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (strcmp(name, commands[i].name) == 0)
-            return commands[i].run(argv + 2);
-    say("unknown command '%s'. `holdfast --help` lists the commands.", name);
+    say("unknown command '%s'. `holdfast %s%s--help` lists the commands.", word, parent->name,
+        parent->name[0] ? " " : "");
     return EXIT_NOTHING_RAN;
+}
+
+static int dispatch(const struct command *command, char **words)
+{
+    if (command->run_with_policy)
+        return command->run_with_policy(words);
+    if (command->run)
+        return invoke(command, words);
+    if (!*words) {
+        usage_print(stderr, command);
+        return EXIT_NOTHING_RAN;
+    }
+    const struct command *below = find_below(command, *words);
+    return below ? dispatch(below, words + 1) : answer_other(command, *words);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 1 || fill_standard_streams() < 0)
+        return EXIT_NOTHING_RAN;
+    return dispatch(commands, argv + 1);
 }

@@ -1,16 +1,29 @@
-cli_sources = files(
-    'apply.c',
-    'diff.c',
-    'help.c',
-    'kept.c',
-    'log.c',
-    'main.c',
-    'options.c',
-    'pager.c',
-    'policy.c',
-    'policy_file.c',
-    'run.c',
-    'say.c',
-    'sets.c',
-    'words.c',
+cli = declare_dependency(
+    dependencies: sandbox,
+    link_with: static_library(
+        'cli',
+        'apply.c',
+        'commands.c',
+        'diff.c',
+        'help.c',
+        'kept.c',
+        'log.c',
+        'options.c',
+        'pager.c',
+        'policy.c',
+        'policy_file.c',
+        'run.c',
+        'say.c',
+        'sets.c',
+        'usage.c',
+        'words.c',
+        dependencies: sandbox,
+    ),
+)
+cli_main = files('main.c')
+
+cli_description = custom_target(
+    output: 'description.json',
+    command: executable('describe', 'describe.c', dependencies: cli),
+    capture: true,
 )

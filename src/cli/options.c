@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "base/path.h"
-#include "cli/help.h"
 #include "cli/policy_file.h"
 #include "policy/assign.h"
 #include "policy/nearest.h"
@@ -248,25 +247,24 @@ int options_parse(struct options *options, char **words, struct error *error)
     return policy_finish(&options->policy, isatty(STDIN_FILENO) && isatty(STDOUT_FILENO), error);
 }
 
-static void print_control(FILE *out, const struct control *control)
+static bool is_offered(enum action action, bool runs)
 {
-    char label[64];
-    if (control->letter)
-        snprintf(label, sizeof label, "--%s, %s", control->flag, control->letter);
-    else
-        snprintf(label, sizeof label, "--%s %s", control->flag,
-                 control->placeholder ? control->placeholder : "");
-    help_print_option(out, label, control->help);
+    bool is_about_a_run = action == ACTION_OUTPUT || action == ACTION_OVERWRITE ||
+                          action == ACTION_RESULT || action == ACTION_TASK_ID;
+    return action != ACTION_PLANNED && (runs || !is_about_a_run);
 }
 
-void options_print_help(FILE *out)
+void options_each(bool runs, option_visitor *visit, void *context)
 {
     for (const struct field *field = fields; field->kind; field++)
         if (field->flag && !field_is_planned(field))
-            help_print_field(out, field);
-    for (size_t i = 0; i < COUNT_OF(controls); i++)
-        if (controls[i].action != ACTION_PLANNED)
-            print_control(out, &controls[i]);
+            help_visit_field(field, visit, context);
+    for (const struct control *control = controls; control < controls + COUNT_OF(controls);
+         control++)
+        if (is_offered(control->action, runs))
+            visit(&(struct option_help){control->flag, control->letter, control->placeholder, NULL,
+                                        control->help},
+                  context);
 }
 
 void options_free(struct options *options)

@@ -1,8 +1,7 @@
 /* The command line that `run` and `policy show` share: a policy file with flags on top. */
 #pragma once
 
-#include <stdio.h>
-
+#include "cli/help.h"
 #include "policy/policy.h"
 
 /* Strings point into argv. */
@@ -27,5 +26,7 @@ struct options {
  */
 int options_parse(struct options *options, char **words, struct error *error);
 
-void options_print_help(FILE *out);
+/* Visits the options that work. Some mean something only to a command that `runs` a sandbox. */
+void options_each(bool runs, option_visitor *visit, void *context);
+
 void options_free(struct options *options);

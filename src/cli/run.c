@@ -9,28 +9,12 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/say.h"
+#include "cli/usage.h"
 #include "sandbox/sandbox.h"
 
 enum {
     READER_PATIENCE_MS = 1000
 };
-
-static void print_help(void)
-{
-    fputs("Usage: holdfast run [OPTIONS] [--] COMMAND [ARG...]\n\n"
-          "Runs a command in a fresh sandbox. It sees the system, your toolchains and a private\n"
-          "view of the current folder. The rest of this machine, and the network, need a grant.\n\n"
-          "Options:\n",
-          stdout);
-    options_print_help(stdout);
-    fputs("\nExit codes: the command's own; 128+N for signal N; 124 for a timeout; 125 if nothing\n"
-          "ran; 126 if the command cannot be executed; 127 if it was not found.\n\n"
-          "Examples:\n"
-          "  holdfast run --read ~/data --memory 512M -- python3 analyse.py\n"
-          "  holdfast run --secret API_TOKEN@api.example.com --allow '*.example.org' -- node "
-          "agent.js\n",
-          stdout);
-}
 
 static int add_steering(struct strings *steering, const char *path, struct error *error)
 {
@@ -148,7 +132,7 @@ int command_run(char **words)
     struct error error = {0};
     int status = options_parse(&options, words, &error);
     if (options.help) {
-        print_help();
+        usage_print(stdout, command_named("run"));
         options_free(&options);
         return 0;
     }

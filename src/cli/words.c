@@ -1,85 +1,111 @@
 #include "cli/words.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "base/io.h"
-#include "cli/commands.h"
-#include "cli/help.h"
 #include "cli/say.h"
+#include "cli/usage.h"
 
-static void print_help(const struct syntax *syntax)
+/* The flag whose name is the first `length` bytes of `word`, or NULL. */
+static const struct flag *find_flag(const struct command *command, const char *word, size_t length)
 {
-    printf("Usage: holdfast %s\n\n%s\n\nOptions:\n", syntax->usage, syntax->summary);
-    for (const struct flag *flag = syntax->flags; flag->name; flag++) {
-        char label[64];
-        snprintf(label, sizeof label, "%s %s", flag->name,
-                 flag->placeholder ? flag->placeholder : "");
-        help_print_option(stdout, label, flag->help);
+    for (const struct flag *flag = command->flags; flag && flag->name; flag++) {
+        assert(flag - command->flags < FLAGS_MAX);
+        if (strlen(flag->name) == length && strncmp(word, flag->name, length) == 0)
+            return flag;
     }
-    printf("\nExample:\n  %s\n", syntax->example);
+    return NULL;
+}
+
+const char *flag_given(const struct invocation *invocation, const char *name)
+{
+    const struct flag *flag = find_flag(invocation->command, name, strlen(name));
+    assert(flag);
+    return invocation->values[flag - invocation->command->flags];
 }
 
 /* Returns how many words it took. */
-static int take_flag(const struct syntax *syntax, char **words, struct error *error)
+static int take_flag(struct invocation *invocation, char **words, struct error *error)
 {
+    const struct command *command = invocation->command;
     const char *word = words[0];
     size_t length = strcspn(word, "=");
-    for (const struct flag *flag = syntax->flags; flag->name; flag++) {
-        if (strlen(flag->name) != length || strncmp(word, flag->name, length) != 0)
-            continue;
-        if (!flag->placeholder && word[length])
-            return refuse(error, "%s takes no value", flag->name);
-        *flag->value = !flag->placeholder ? flag->name
-                       : word[length]     ? word + length + 1
-                                          : words[1];
-        if (!*flag->value)
-            return refuse(error, "%s needs a value: %s %s", flag->name, flag->name,
-                          flag->placeholder);
-        return flag->placeholder && !word[length] ? 2 : 1;
-    }
-    return refuse(error, "unknown option '%s'. Usage: holdfast %s", word, syntax->usage);
+    const struct flag *flag = find_flag(command, word, length);
+    if (!flag)
+        return refuse(error, "unknown option '%s'. Usage: %s", word, usage_line(command).text);
+    if (!flag->placeholder && word[length])
+        return refuse(error, "%s takes no value", flag->name);
+    const char *value = !flag->placeholder ? flag->name
+                        : word[length]     ? word + length + 1
+                                           : words[1];
+    if (!value)
+        return refuse(error, "%s needs a value: %s %s", flag->name, flag->name, flag->placeholder);
+    invocation->values[flag - command->flags] = value;
+    return flag->placeholder && !word[length] ? 2 : 1;
 }
 
-static int parse(const struct syntax *syntax, char **words, struct invocation *invocation,
-                 struct error *error)
+/* Returns how many words it took. */
+static int take_operand(struct invocation *invocation, const char *word, struct error *error)
+{
+    enum operands operands = invocation->command->operands;
+    const char **slot = operands == OPERANDS_FILE ? &invocation->file : &invocation->id;
+    if (operands == OPERANDS_NONE || *slot || !word[0])
+        return refuse(error, "unexpected '%s'. Usage: %s", word,
+                      usage_line(invocation->command).text);
+    *slot = word;
+    return 1;
+}
+
+/* `words` is at "--" or at the end. */
+static int take_rest(struct invocation *invocation, char **words, struct error *error)
+{
+    const struct command *command = invocation->command;
+    invocation->paths = *words ? words + 1 : words;
+    if (command->operands == OPERANDS_FILE) {
+        while (*invocation->paths)
+            if (take_operand(invocation, *invocation->paths++, error) < 0)
+                return -error->code;
+        return invocation->file ? 0 : refuse(error, "`%s` needs a FILE", command->name);
+    }
+    /* An empty variable in a script must not turn "these paths" into "everything". */
+    bool takes_paths = command->operands == OPERANDS_ID_AND_PATHS;
+    if (*words && (!takes_paths || !*invocation->paths))
+        return refuse(error, "%s after --. Usage: %s",
+                      takes_paths ? "a path must come" : "nothing may come",
+                      usage_line(command).text);
+    return 0;
+}
+
+static int parse(struct invocation *invocation, char **words, struct error *error)
 {
     while (*words && strcmp(*words, "--") != 0) {
-        int taken = 1;
-        if ((*words)[0] == '-')
-            taken = take_flag(syntax, words, error);
-        else if (syntax->takes_id && !invocation->id && (*words)[0])
-            invocation->id = *words;
-        else
-            return refuse(error, "unexpected '%s'. Usage: holdfast %s", *words, syntax->usage);
+        int taken = (*words)[0] == '-' ? take_flag(invocation, words, error)
+                                       : take_operand(invocation, *words, error);
         if (taken < 0)
             return taken;
         words += taken;
     }
-    invocation->paths = *words ? words + 1 : words;
-    /* An empty variable in a script must not turn "these paths" into "everything". */
-    if (*words && (!syntax->takes_paths || !*invocation->paths))
-        return refuse(error, "%s after --. Usage: holdfast %s",
-                      syntax->takes_paths ? "a path must come" : "nothing may come", syntax->usage);
-    return 0;
+    return take_rest(invocation, words, error);
 }
 
-int invoke(const struct syntax *syntax, char **words, subcommand *run, void *flags)
+int invoke(const struct command *command, char **words)
 {
     for (char **word = words; *word && strcmp(*word, "--") != 0; word++) {
-        if (strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0) {
-            print_help(syntax);
+        if (asks_for_help(*word)) {
+            usage_print(stdout, command);
             return 0;
         }
     }
     struct error error = {0};
-    struct invocation invocation = {.state.fd = -1};
-    int status = parse(syntax, words, &invocation, &error);
-    if (status == 0)
+    struct invocation invocation = {.command = command, .state.fd = -1};
+    int status = parse(&invocation, words, &error);
+    if (status == 0 && command->uses_state)
         status = caller_identify(&invocation.caller, &error);
-    if (status == 0)
+    if (status == 0 && command->uses_state)
         status = state_open(&invocation.state, &invocation.caller, &error);
     if (status == 0)
-        status = run(&invocation, flags, &error);
+        status = command->run(&invocation, &error);
     close_fd(&invocation.state.fd);
     if (status >= 0)
         return status;

@@ -1,42 +1,34 @@
-/* The command line of the subcommands that take no policy: [FLAGS] [ID] [-- PATH...]. */
+/* The command line of the subcommands that take no policy: their flags and operands. */
 #pragma once
 
 #include <jansson.h>
 
 #include "base/buffer.h"
 #include "base/list.h"
+#include "cli/commands.h"
 #include "workspace/state.h"
 
-struct flag {
-    const char *name;        /* with its dashes; NULL ends the table */
-    const char *placeholder; /* NULL: it takes no value */
-    const char *help;
-    const char **value; /* set to the value, or to the name */
+enum {
+    FLAGS_MAX = 16
 };
 
-struct syntax {
-    const char *usage; /* after "holdfast " */
-    const char *summary;
-    const char *example;
-    const struct flag *flags;
-    bool takes_id;
-    bool takes_paths;
-};
-
-/* What every such subcommand starts from. */
+/* What every such subcommand starts from. Strings point into argv. */
 struct invocation {
-    const char *id; /* may be NULL */
-    char **paths;   /* ends with NULL */
-    struct caller caller;
+    const struct command *command;
+    const char *values[FLAGS_MAX]; /* numbered like the command's flags */
+    const char *id;                /* may be NULL */
+    const char *file;
+    char **paths;         /* ends with NULL */
+    struct caller caller; /* these two only if the command uses_state */
     struct state state;
 };
 
-/* Returns an exit code, or a negative errno with a message in `error`. */
-typedef int subcommand(const struct invocation *invocation, void *flags, struct error *error);
+/* Parses the words, runs the command and reports its error. Returns the exit code. */
+int invoke(const struct command *command, char **words);
 
-/* Parses the words, opens the state folder, calls `run` and reports its error. Returns the exit
- * code. */
-int invoke(const struct syntax *syntax, char **words, subcommand *run, void *flags);
+/* The value of one of the command's flags, or its name if it takes none. NULL if it was not given.
+ */
+const char *flag_given(const struct invocation *invocation, const char *name);
 
 /* Prints the value on one line, and takes it. */
 int print_json(json_t *value, struct error *error);

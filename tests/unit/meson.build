@@ -39,15 +39,6 @@ unit_tests = [
     'url_path',
 ]
 
-# src/cli is no library, so a test names the files that it needs from there.
-unit_sources = {
-    'policy_options': files(
-        '../../src/cli/help.c',
-        '../../src/cli/options.c',
-        '../../src/cli/policy_file.c',
-    ),
-}
-
 # The program builds without cmocka, but then the tests must not seem to pass.
 cmocka = dependency('cmocka', required: false)
 if not cmocka.found()
@@ -60,8 +51,7 @@ foreach name : unit_tests
     program = executable(
         'test_' + name,
         'test_' + name + '.c',
-        unit_sources.get(name, []),
-        dependencies: [cmocka, gateway, sandbox],
+        dependencies: [cmocka, gateway, cli],
         build_by_default: false,
     )
     test(name, program, suite: 'unit', timeout: 120)

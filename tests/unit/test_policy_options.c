@@ -129,7 +129,7 @@ TEST(help_fits_and_lists_only_what_works)
     size_t length;
     FILE *out = open_memstream(&text, &length);
     assert_non_null(out);
-    options_print_help(out);
+    options_each(true, help_print_option, out);
     fclose(out);
     assert_contains(text, "--max-output SIZE");
     assert_contains(text, "  --secret NAME@HOST[:PORT]\n");
