@@ -14,6 +14,7 @@ project(
 )
 
 cc = meson.get_compiler('c')
+assert(cc.has_header_symbol('features.h', '__GLIBC__'), 'holdfast needs glibc')
 
 add_project_arguments(
     '-D_GNU_SOURCE',
@@ -34,6 +35,9 @@ add_project_arguments(
     ),
     language: 'c',
 )
+if host_machine.cpu_family() == 'aarch64'
+    add_project_arguments('-mbranch-protection=standard', language: 'c') # its -fcf-protection
+endif
 # The sanitizers do their own checking, and fortified calls would go round it.
 if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
     add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3', language: 'c')
@@ -90,6 +94,16 @@ executable(
     install_dir: 'libexec/holdfast',
 )
 
+# Beside holdfast in the build tree too, like the private programs.
+configure_file(
+    input: 'packaging/holdfast-apparmor',
+    output: 'holdfast-apparmor',
+    copy: true,
+    install_dir: 'libexec/holdfast',
+)
+
+subdir('packaging')
+subdir('man')
 subdir('tests/unit')
 if get_option('fuzz')
     subdir('tests/fuzz')

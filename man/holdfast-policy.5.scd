@@ -1,0 +1,45 @@
+holdfast-policy(5)
+
+# NAME
+
+holdfast-policy - what a holdfast sandbox may see and use
+
+# DESCRIPTION
+
+A policy is built from the defaults, then one file of JSON or YAML named with
+*--policy*, then flags. Flags add to the file's lists and replace its other
+values. *holdfast*(1) reads no policy file that you did not name.
+
+Every key is optional, and a dot in one stands for nesting. An unknown or
+repeated key is an error. Relative paths start at the file's folder, and _~_ is
+your home.
+
+Sizes take the units B, K, M, G and T, each 1024 times the one before. Times
+take ms, s, m, h and d. A bare number is in the unit that the key names. Each
+limit can be *none*.
+
+# KEYS
+
+; @KEYS@
+
+# EXAMPLE
+
+```
+filesystem:
+  read: [~/datasets:/data]
+  hide: ["*.pem"]
+network:
+  allow: ["GET,HEAD docs.example.com", api.example.com]
+secrets:
+  API_TOKEN: {hosts: [api.example.com], from: "env:API_TOKEN"}
+environment:
+  pass: [CI]
+  set: {LOG_LEVEL: debug}
+resources:
+  memory_mb: 1G
+  timeout_seconds: 5m
+```
+
+# SEE ALSO
+
+*holdfast*(1), for *policy show*, *policy check* and *policy schema*.
