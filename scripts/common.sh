@@ -32,24 +32,56 @@ missing_packages() {
     done <scripts/packages | sort -u
 }
 
+# is_like DISTRIBUTION: is this that one, or derived from it?
+is_like() {
+    sed -nE 's/^ID(_LIKE)?=//p' /etc/os-release 2>/dev/null | grep -w "$1" >/dev/null
+}
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    else
+        has_program sudo >/dev/null && sudo "$@"
+    fi
+}
+
 apt_install() {
     local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
-    if ((EUID != 0)); then
-        apt=(sudo "${apt[@]}")
-    fi
-    has_program apt-get >/dev/null && has_program "${apt[0]}" >/dev/null || return
+    is_like debian && as_root true || return
     echo "Installing $*"
     # One broken source fails the update, yet the others may have all that is wanted.
-    "${apt[@]}" update || true
-    "${apt[@]}" install -y --no-install-recommends "$@" >/dev/null
+    as_root "${apt[@]}" update || true
+    as_root "${apt[@]}" install -y --no-install-recommends "$@" >/dev/null
+}
+
+# names_in COLUMN PACKAGE...: what that column of scripts/package-names calls them.
+names_in() {
+    printf '%s\n' "${@:2}" | awk -v column="$1" '
+        NR == FNR { if ($column != "=") name[$1] = $column; next }
+        { print ($1 in name) ? name[$1] : $1 }' scripts/package-names - | sort -u | paste -sd ' '
+}
+
+how_to_install() {
+    if is_like debian; then
+        echo "as root: apt-get install $*"
+    elif is_like fedora; then
+        echo "as root: dnf install $(names_in 2 "$@")"
+    elif is_like arch; then
+        echo "as root: pacman -S --needed $(names_in 3 "$@")"
+    elif is_like suse; then
+        echo "as root: zypper install $(names_in 4 "$@")"
+    else
+        echo "what Debian calls: $*"
+    fi
 }
 
 # need PURPOSE...: installs what scripts/packages lists for these purposes and the machine lacks.
 need() {
     local missing
+    ! is_like alpine || die "holdfast needs glibc to build, and Alpine has musl"
     mapfile -t missing < <(missing_packages "$@")
     if ((${#missing[@]} > 0)) && ! apt_install "${missing[@]}" >&2; then
-        die "install these packages (Debian's names) and try again: ${missing[*]}"
+        die "packages are missing. Install them and try again; $(how_to_install "${missing[@]}")"
     fi
 }
 
@@ -84,4 +116,18 @@ configure_with_tests() {
     if [[ $(meson introspect --dependencies "$1") != *'"cmocka"'* ]]; then
         quietly meson setup --reconfigure "$1"
     fi
+}
+
+# stage_files FOLDER: builds all that is installed, and makes FOLDER a prefix that holds it. No file
+# knows its prefix, so the build serves for any.
+stage_files() {
+    local staged
+    need build
+    configure build
+    quietly ninja -C build
+    rm -rf build/destdir
+    (umask 022 && quietly meson install -C build --no-rebuild --destdir "$PWD/build/destdir")
+    staged=$(find build/destdir -path '*/bin/holdfast')
+    mkdir -p -- "$(dirname -- "$1")"
+    mv -T -- "${staged%/bin/holdfast}" "$1"
 }
