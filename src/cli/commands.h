@@ -31,8 +31,7 @@ enum operands {
 /* Returns an exit code, or a negative errno with a message in `error`. */
 typedef int command_handler(const struct invocation *invocation, struct error *error);
 
-/* Takes the words after the command's name, gives them to options_parse, and returns the exit code.
- */
+/* Gives the words after the command's name to options_parse. Returns the exit code. */
 typedef int policy_handler(char **words);
 
 struct command {

@@ -1,4 +1,4 @@
-"""scripts/install from a clone of the last commit. This is also the build with clang."""
+"""A user's scripts, in a clone of the last commit. This is also the build with clang."""
 
 from imitation import HOME
 
@@ -14,6 +14,9 @@ def test_a_user_installs_from_a_clone_and_removes_it_again(machine):
     """)
     machine.add_sudo()
     machine.as_user(f"umask 077; {INSTALL} --prefix=~/.local")
+    assert machine.as_user("clone/scripts/deb").startswith("Built ")
+    owners = machine.as_user("dpkg-deb --contents clone/build/*.deb | cut -d ' ' -f 2 | sort -u")
+    assert owners == "root/root\n"
     assert machine.lines(f"{HOME}/sudo.log") == []
     machine.as_user(f"umask 077; {INSTALL} --prefix /usr/local")
     assert {line.split()[0] for line in machine.lines(f"{HOME}/sudo.log")} == {"install"}
