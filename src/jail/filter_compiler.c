@@ -77,8 +77,8 @@ static const char *const contained_calls[] = {
     "seccomp", /* The kernel refuses a second listener, and the sandbox ends with the first. */
     "kill pidfd_send_signal rt_sigqueueinfo rt_tgsigqueueinfo tgkill tkill",
     "bind connect",
-    "mq_getsetattr mq_notify mq_open mq_timedreceive mq_timedsend mq_unlink msgctl msgget msgrcv "
-    "msgsnd semctl semget semop semtimedop shmat shmctl shmdt shmget",
+    ("mq_getsetattr mq_notify mq_open mq_timedreceive mq_timedsend mq_unlink msgctl msgget msgrcv "
+     "msgsnd semctl semget semop semtimedop shmat shmctl shmdt shmget"),
 };
 
 /* Without a user namespace the kernel's own answer to these is the one that programs expect. */
