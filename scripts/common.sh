@@ -18,6 +18,7 @@ heading() {
 has_program() { command -v "$1"; }
 has_system_program() { PATH=/usr/bin:/bin command -v "$1"; } # the end-to-end tests' PATH
 has_file() { test -e "$1"; }
+has_static_program() { test -x "$1" && ! ldd "$1"; }
 has_library() { pkg-config --exists "$1"; }
 has_llhttp() { has_library libllhttp || has_file /usr/share/llhttp/llhttp.c; }
 has_module() { "$PYTHON" -c "import importlib.util as u; assert u.find_spec('$1')"; }

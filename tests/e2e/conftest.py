@@ -28,6 +28,7 @@ MARKERS = {
     "root_only": "the caller is root",
     "user_only": "the caller is an ordinary user",
     "needs_root": "setting the test up takes root, whoever the caller is",
+    "guest": "`scripts/test guest` runs it too, on an older kernel with cgroup v2",
     "on_disk": "the home and the project must not be on a tmpfs",
 }
 NUMBERS = itertools.count()
