@@ -14,8 +14,7 @@
 
 enum {
     CPU_PERIOD_US = 100000,
-    REMOVAL_PATIENCE_MS = 1000,
-    MEMBERSHIP_BYTES_MAX = 1 << 20
+    REMOVAL_PATIENCE_MS = 1000
 };
 
 static const struct {
@@ -40,6 +39,8 @@ static int open_home(const struct cgroup *cgroup, const struct host_mounts *moun
 static const struct cgroup_folder *make_folder(struct cgroup *cgroup, int *home, bool is_v2)
 {
     int fd = lease_take(*home, cgroup->name, 0755);
+    if (fd == -EROFS)
+        cgroup->place.obstacle = OBSTACLE_READ_ONLY;
     if (fd < 0)
         return NULL;
     cgroup->folders[cgroup->count] = (struct cgroup_folder){move_fd(home), fd, is_v2};
@@ -49,20 +50,21 @@ static const struct cgroup_folder *make_folder(struct cgroup *cgroup, int *home,
 int cgroup_make_v2(struct cgroup *cgroup, const char *id, const struct host_mounts *mounts)
 {
     snprintf(cgroup->name, sizeof cgroup->name, PREFIX "%s", id);
-    if (read_file(AT_FDCWD, "/proc/self/cgroup", &cgroup->membership, MEMBERSHIP_BYTES_MAX) < 0)
+    cgroup->place.obstacle = OBSTACLE_NOT_DELEGATED;
+    if (cgroup_home_read(&cgroup->membership) < 0)
         return -1;
+    const char *membership = buffer_text(&cgroup->membership);
     char path[PATH_MAX];
-    if (cgroup_home_find(buffer_text(&cgroup->membership), mounts, "memory", path) == 0)
+    if (cgroup_home_find(membership, mounts, "memory", path) == 0)
         return -1; /* The controllers are with v1. */
-    auto_close int home = open_home(cgroup, mounts, "");
-    /* Starting a process in a child takes the right to move one out of the parent. */
-    if (home < 0 || faccessat(home, "cgroup.procs", W_OK, 0) < 0)
+    auto_close int home = cgroup_place_choose(&cgroup->place, membership, mounts, id);
+    if (home < 0)
         return -1;
-    cgroup->stepped_aside = cgroup_home_delegate(home);
     const struct cgroup_folder *folder = make_folder(cgroup, &home, true);
     if (!folder) {
-        if (cgroup->stepped_aside)
+        if (cgroup->place.must_restore)
             cgroup_home_restore(home);
+        cgroup->place = (struct cgroup_place){.obstacle = OBSTACLE_NOT_DELEGATED};
         return -1;
     }
     for (int i = 0; i < CONTROLLER_COUNT; i++)
@@ -216,7 +218,7 @@ void cgroup_remove(struct cgroup *cgroup)
         /* A process can be reaped a moment before it leaves its cgroup. */
         while (remove_folder(folder->home, cgroup->name) == -EBUSY && now_ms() < deadline)
             usleep(100);
-        if (folder->is_v2 && cgroup->stepped_aside)
+        if (folder->is_v2 && cgroup->place.must_restore)
             cgroup_home_restore(folder->home);
         close_fd(&folder->fd);
         close_fd(&folder->home);

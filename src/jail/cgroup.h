@@ -3,6 +3,7 @@
 
 #include "base/channel.h"
 #include "host/mounts.h"
+#include "jail/cgroup_place.h"
 #include "policy/policy.h"
 
 enum controller {
@@ -14,7 +15,7 @@ enum controller {
 };
 
 struct cgroup_folder {
-    int home; /* holdfast's own cgroup, the parent */
+    int home; /* the parent */
     int fd;
     bool is_v2;
 };
@@ -25,10 +26,13 @@ struct cgroup {
     struct cgroup_folder folders[CONTROLLER_COUNT + 1];
     size_t count;
     const struct cgroup_folder *of[CONTROLLER_COUNT]; /* NULL where there is none */
-    bool stepped_aside;
+    struct cgroup_place place;
 };
 
-/* Makes the v2 cgroup, if there can be one. Returns the descriptor for clone3, or -1. */
+/*
+ * Makes the v2 cgroup, if there can be one. Returns the descriptor for clone3, or -1.
+ * It may move this process to another cgroup: see cgroup_place.h.
+ */
 int cgroup_make_v2(struct cgroup *cgroup, const char *id, const struct host_mounts *mounts);
 
 /* Makes v1 cgroups for what is still missing, and opens the `tasks` file of each. */

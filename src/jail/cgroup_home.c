@@ -1,15 +1,18 @@
 #include "jail/cgroup_home.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
 
-#define ASIDE "holdfast.supervisor"
+enum {
+    MEMBERSHIP_BYTES_MAX = 1 << 20,
+    MEMBERS_MAX = 16
+};
 
 static const char *const controllers[] = {"memory", "pids", "cpu"};
 
@@ -25,10 +28,15 @@ static bool lists(const char *list, size_t length, const char *word)
     return false;
 }
 
-/* Lines read ID:CONTROLLERS:PATH. */
-static int find_membership(const char *text, const char *controller, char *cgroup)
+int cgroup_home_read(struct buffer *membership)
 {
-    while (*text) {
+    return read_file(AT_FDCWD, "/proc/self/cgroup", membership, MEMBERSHIP_BYTES_MAX);
+}
+
+/* Lines read ID:CONTROLLERS:PATH. */
+int cgroup_home_name(const char *membership, const char *controller, char *cgroup)
+{
+    for (const char *text = membership; *text;) {
         const char *end = strchrnul(text, '\n');
         const char *names = memchr(text, ':', (size_t)(end - text));
         const char *path = names ? memchr(names + 1, ':', (size_t)(end - names - 1)) : NULL;
@@ -40,12 +48,11 @@ static int find_membership(const char *text, const char *controller, char *cgrou
     return -ENOENT;
 }
 
-int cgroup_home_find(const char *membership, const struct host_mounts *mounts,
-                     const char *controller, char *path)
+int cgroup_home_folder(const char *cgroup, const struct host_mounts *mounts, const char *controller,
+                       char *path)
 {
-    char cgroup[PATH_MAX];
     /* A path with ".." lies outside this cgroup namespace, and so outside any mount of it. */
-    if (find_membership(membership, controller, cgroup) < 0 || starts_with(cgroup, "/.."))
+    if (starts_with(cgroup, "/.."))
         return -ENOENT;
     for (size_t i = mounts->count; i-- > 0;) {
         const struct host_mount *mount = &mounts->items[i];
@@ -55,6 +62,15 @@ int cgroup_home_find(const char *membership, const struct host_mounts *mounts,
             return path_join(path, mount->point, rest);
     }
     return -ENOENT;
+}
+
+int cgroup_home_find(const char *membership, const struct host_mounts *mounts,
+                     const char *controller, char *path)
+{
+    char cgroup[PATH_MAX];
+    if (cgroup_home_name(membership, controller, cgroup) < 0)
+        return -ENOENT;
+    return cgroup_home_folder(cgroup, mounts, controller, path);
 }
 
 /* Writes "+memory +pids +cpu", or the same with "-", for those that are not yet in that state. */
@@ -78,28 +94,73 @@ static int switch_controllers(int home, bool on)
     return order.length ? write_setting(home, "cgroup.subtree_control", "%s", order.data) : 0;
 }
 
-static bool is_alone_in(int home)
+int cgroup_home_enable(int home)
 {
-    char members[64];
-    char self[32];
-    snprintf(self, sizeof self, "%d\n", getpid());
-    return read_setting(home, "cgroup.procs", members, sizeof members) > 0 &&
-           strcmp(members, self) == 0;
+    return switch_controllers(home, true);
 }
 
-bool cgroup_home_delegate(int home)
+/* The gateway and the holder of a root caller's id map may have been started already. */
+static bool is_ours(pid_t pid)
 {
-    if (switch_controllers(home, true) != -EBUSY || !is_alone_in(home) ||
-        mkdirat(home, ASIDE, 0755) < 0)
+    siginfo_t info;
+    return pid == getpid() ||
+           waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+struct members {
+    pid_t pids[MEMBERS_MAX];
+    size_t count;
+};
+
+/* Reads a cgroup.procs. Returns false if a process in it is not ours. */
+static bool list_ours(int home, const char *file, struct members *members)
+{
+    char text[MEMBERS_MAX * 16];
+    char *rest = NULL;
+    members->count = 0;
+    if (read_setting(home, file, text, sizeof text) < 0)
         return false;
-    if (write_setting(home, ASIDE "/cgroup.procs", "0") == 0)
-        switch_controllers(home, true);
+    for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        pid_t pid = (pid_t)strtol(line, NULL, 10);
+        if (members->count == MEMBERS_MAX || !is_ours(pid))
+            return false;
+        members->pids[members->count++] = pid;
+    }
     return true;
+}
+
+bool cgroup_home_is_private(int home)
+{
+    struct members members;
+    return list_ours(home, "cgroup.procs", &members);
+}
+
+/* A move that fails shows in the next step, as EBUSY. */
+static void move_all(int home, const char *file, const struct members *members)
+{
+    for (size_t i = 0; i < members->count; i++)
+        write_setting(home, file, "%d", members->pids[i]);
+}
+
+int cgroup_home_step_aside(int home)
+{
+    struct members members;
+    if (!list_ours(home, "cgroup.procs", &members))
+        return -EBUSY;
+    if (mkdirat(home, CGROUP_ASIDE, 0755) < 0 && errno != EEXIST)
+        return negative_errno();
+    move_all(home, CGROUP_ASIDE "/cgroup.procs", &members);
+    int status = switch_controllers(home, true);
+    if (status < 0)
+        cgroup_home_restore(home);
+    return status;
 }
 
 void cgroup_home_restore(int home)
 {
+    struct members members;
     switch_controllers(home, false);
-    write_setting(home, "cgroup.procs", "0");
-    unlinkat(home, ASIDE, AT_REMOVEDIR);
+    if (list_ours(home, CGROUP_ASIDE "/cgroup.procs", &members))
+        move_all(home, "cgroup.procs", &members);
+    unlinkat(home, CGROUP_ASIDE, AT_REMOVEDIR);
 }

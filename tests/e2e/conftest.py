@@ -19,6 +19,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "inside", "network", "terminal", "trees", "wire")
 
+import cgroups  # noqa: E402
 import machine  # noqa: E402
 from certificates import Certificates  # noqa: E402
 from harness import GATEWAY, Caller  # noqa: E402
@@ -28,6 +29,7 @@ MARKERS = {
     "root_only": "the caller is root",
     "user_only": "the caller is an ordinary user",
     "needs_root": "setting the test up takes root, whoever the caller is",
+    "delegated_too": "in the guest, it also runs as a user with a delegated cgroup",
     "guest": "`scripts/test guest` runs it too, on an older kernel with cgroup v2",
     "on_disk": "the home and the project must not be on a tmpfs",
 }
@@ -49,6 +51,8 @@ def pytest_generate_tests(metafunc):
         accounts = ["user"]
     else:
         accounts = ["root", "user"]
+    if marked("delegated_too") and cgroups.IN_GUEST and len(accounts) > 1:
+        accounts.append("delegated")
     metafunc.parametrize("caller", accounts, indirect=True)
 
 
@@ -101,6 +105,8 @@ def homes(scratch):
 def caller(request, scratch, homes):
     parent = scratch if request.node.get_closest_marker("on_disk") else homes
     caller = Caller(scratch / "holdfast", parent / f"t{next(NUMBERS)}", request.param == "root")
+    if request.param == "delegated":
+        cgroups.delegate_subtree(caller)
     yield caller
     caller.close()
 

@@ -169,6 +169,7 @@ class Caller:
         self.project = self.home / "project"
         self.state = self.home / ".local/state/holdfast"
         self.reports = folder / "sanitizer"
+        self.cgroup = None  # a v2 folder in which its processes start
         self.cleanup = contextlib.ExitStack()
         self.mkdir(self.project)
         self.mkdir(self.reports)
@@ -273,11 +274,15 @@ class Caller:
 
     # Processes on the host.
 
-    def spawn(self, *argv, env=None, cwd=".", own_session=True, **options):
+    def spawn(self, *argv, env=None, cwd=".", own_session=True, as_caller=True, **options):
+        if as_caller and self.switches:
+            argv = (*BECOME_USER, *argv)
+        if as_caller and self.cgroup:
+            argv = ("sh", "-c", 'echo 0 > "$0" && exec "$@"', self.cgroup / "cgroup.procs", *argv)
         variables = {**self.env, **(env or {})}
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         process = subprocess.Popen(
-            (*BECOME_USER, *argv) if self.switches else argv,
+            argv,
             env={name: value for name, value in variables.items() if value is not None},
             cwd=self.path(cwd),
             start_new_session=own_session,

@@ -5,7 +5,10 @@ import shlex
 
 import machine
 import pytest
+from cgroups import needs_cgroups
 from harness import USER, Result, needs_cgroup_v1, needs_root, on_disk, root_only, user_only
+
+pytestmark = pytest.mark.delegated_too
 
 
 def python(code):
@@ -51,6 +54,7 @@ def assert_not_hit(result):
 @pytest.fixture
 def no_cgroups(caller):
     if machine.IS_ROOT:
+        caller.cgroup = None
         caller.mount("/sys/fs/cgroup", "-t", "tmpfs", "-o", "ro", "tmpfs")
     elif caller.run("true").enforced["cpu"] == "cgroup":
         pytest.skip("needs root: this account has a cgroup, which only root can put out of sight")
@@ -304,7 +308,7 @@ class TestCores:
         assert "--cpus" in caller.refusal("--cpus", "1.5")
 
     @root_only
-    @needs_cgroup_v1
+    @needs_cgroups
     def test_a_fraction_is_enforced_with_one(self, caller):
         result = caller.ok(spin(0.3), "--cpus", "0.25")
         assert result.enforced["cpu"] == "cgroup"
@@ -342,7 +346,7 @@ class TestEnforced:
         assert caller.sh(script, flag).status == status
 
     @root_only
-    @needs_cgroup_v1
+    @needs_cgroups
     def test_root_gets_cgroups(self, caller):
         enforced = caller.run("--cpu-time=1m", "true").enforced
         assert {enforced[name] for name in LIMITED} == {"cgroup"}

@@ -3,11 +3,15 @@
 import json
 import signal
 
+import cgroups
 import machine
 import pytest
-from harness import needs_cgroup_v1, root_only
+from cgroups import needs_cgroups
+from harness import root_only
 from machine import PATIENCE, wait_until
 from trees import kept_sets
+
+pytestmark = pytest.mark.delegated_too
 
 # A child, a daemon in a session of its own, one that ignores signals and one that is stopped.
 FAMILY = """
@@ -133,13 +137,14 @@ def test_killing_init_is_not_taken_for_the_commands_doing(caller):
 
 def cgroups_of(job):
     name = job.descendants()[0].read("cgroup").split("/holdfast-")[1].split()[0]
-    folders = [home / f"holdfast-{name}" for home in machine.own_v1_cgroups().values()]
+    homes = [cgroups.SERVICE] if cgroups.IN_GUEST else machine.own_v1_cgroups().values()
+    folders = [home / f"holdfast-{name}" for home in homes]
     assert all(folder.is_dir() for folder in folders)
     return folders
 
 
 @root_only
-@needs_cgroup_v1
+@needs_cgroups
 def test_a_run_removes_its_cgroups(caller):
     job = caller.pause(FAMILY, "")
     folders = cgroups_of(job)
@@ -148,7 +153,7 @@ def test_a_run_removes_its_cgroups(caller):
 
 
 @root_only
-@needs_cgroup_v1
+@needs_cgroups
 def test_a_later_run_removes_the_cgroups_of_one_that_was_killed(caller):
     job = caller.pause(FAMILY, "")
     folders = cgroups_of(job)
