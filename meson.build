@@ -75,6 +75,7 @@ subdir('src/audit')
 subdir('src/review')
 subdir('src/view')
 subdir('src/sandbox')
+subdir('src/doctor')
 subdir('src/cli')
 
 executable(

@@ -108,6 +108,18 @@ const struct command commands[] = {
         .run = command_log,
     },
     {
+        .name = "doctor",
+        .job = "Say what this machine can enforce, and how to mend the rest",
+        .usage = "[--json]",
+        .summary = "Tries each layer of the sandbox, and prints what works and the fix for what "
+                   "does not.\n"
+                   "It changes no setting and uses no network. Exits 0 if `holdfast run` works "
+                   "here, else 1.",
+        .examples = EXAMPLES("holdfast doctor"),
+        .flags = FLAGS(FLAG("--json", "Print {ok, checks: [{name, status, detail, fix}]}")),
+        .run = command_doctor,
+    },
+    {
         .name = "policy",
         .job = "Show the effective policy, check a file, or print the schema",
         .usage = "COMMAND [OPTIONS]",

@@ -59,6 +59,7 @@ const char *command_word_below(const struct command *parent, const struct comman
 command_handler command_apply;
 command_handler command_diff;
 command_handler command_discard;
+command_handler command_doctor;
 command_handler command_log;
 command_handler command_ls;
 command_handler command_policy_check;

@@ -1,10 +1,11 @@
 cli = declare_dependency(
-    dependencies: sandbox,
+    dependencies: doctor,
     link_with: static_library(
         'cli',
         'apply.c',
         'commands.c',
         'diff.c',
+        'doctor.c',
         'help.c',
         'kept.c',
         'log.c',
@@ -17,7 +18,7 @@ cli = declare_dependency(
         'sets.c',
         'usage.c',
         'words.c',
-        dependencies: sandbox,
+        dependencies: doctor,
     ),
 )
 cli_main = files('main.c')

@@ -68,7 +68,8 @@ int members_include(pid_t pid)
         bool is_there = procstat_read(AT_FDCWD, path, &stat) == 0;
         if (!is_there && at == pid)
             return -ESRCH;
-        at = is_there ? stat.parent : pid; /* A forebear has just gone, so there is a new one. */
+        at = is_there ? (pid_t)stat.parent
+                      : pid; /* A forebear has just gone, so there is a new one. */
         if (at == self)
             return true;
     }

@@ -59,6 +59,7 @@ jail = declare_dependency(
         'renames.c',
         'root.c',
         'spawn.c',
+        'trial.c',
         compiled_capture,
         compiled_filters,
         dependencies: [host, policy],

@@ -2,10 +2,9 @@
 #pragma once
 
 #include <stdint.h>
-#include <sys/types.h>
 
 struct procstat {
-    pid_t parent;
+    int64_t parent;
     uint64_t own_ticks;
     uint64_t reaped_ticks; /* of the children that it has waited for */
     uint64_t threads;

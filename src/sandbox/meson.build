@@ -7,6 +7,7 @@ sandbox = declare_dependency(
         'capture.c',
         'census.c',
         'collect.c',
+        'diagnosis.c',
         'feed.c',
         'hints.c',
         'outputs.c',

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "jail/landlock.h"
+#include "sandbox/diagnosis.h"
 #include "sandbox/hints.h"
 #include "sandbox/outputs.h"
 #include "sandbox/record.h"
@@ -180,7 +181,7 @@ static int prepare_isolation(struct sandbox *sandbox, struct error *error)
 {
     sandbox->result->isolation = sandbox->request.policy->isolation;
     if (!is_flat(sandbox))
-        return caller_choose_ids(&sandbox->caller, error);
+        return caller_choose_ids(&sandbox->caller, error) < 0 ? diagnosis_explain(error) : 0;
     if (landlock_version() < 1)
         return fail_plainly(error, ENOSYS,
                             "process isolation rests on Landlock, which is missing here. "
@@ -207,6 +208,8 @@ static int create(struct sandbox *sandbox, struct error *error)
         tear_down(sandbox);
         supervise_return_signals(&sandbox->signals, false);
     }
+    if (status < 0 && !is_flat(sandbox))
+        status = diagnosis_explain(error);
     for (size_t i = 0; status == 0 && i < sandbox->view.notices.count; i++)
         strings_add(&sandbox->result->notices, sandbox->view.notices.items[i]);
     return status;

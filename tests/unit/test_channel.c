@@ -110,7 +110,7 @@ TEST(too_many_descriptors_are_all_dropped)
 
     int free_before = lowest_free_fd();
     struct fds received;
-    assert_int_equal(receive_number(&received), -EPROTO);
+    assert_int_equal(receive_number(&received), -EMFILE);
     assert_int_equal(lowest_free_fd(), free_before);
 }
 

@@ -159,6 +159,7 @@ static void assert_loads_as(const struct buffer *text, const struct policy *expe
     assert_int_equal(policy_finish(&policy, true, &error), 0);
     assert_int_equal(policy.workdir, expected->workdir);
     assert_int_equal(policy.copy, expected->copy);
+    assert_int_equal(policy.isolation, expected->isolation);
     assert_same_network(&policy.network, &expected->network);
     assert_memory_equal(&policy.resources, &expected->resources, sizeof policy.resources);
     assert_same_grants(&policy.read, &expected->read);
@@ -178,6 +179,9 @@ static bool try_round_trip(uint64_t seed, enum policy_format format)
     for (const struct field *field = fields; field->kind; field++)
         for (uint64_t count = random_below(&seed, 4); count > 0; count--)
             assign_at_random(&policy, field, &seed);
+    if (network_grant_at(&policy.network, 0) || policy.network.mode == NETWORK_PUBLIC ||
+        policy.network.publish.count > 0)
+        policy.isolation = ISOLATION_CONTAINER; /* The other has no network. */
     assert_int_equal(policy_finish(&policy, false, &error), 0);
     if (policy_show(&text, &policy, format, &error) < 0)
         return false;

@@ -20,6 +20,7 @@ static int parse_numbered(const char *name, int last_field, struct procstat *sta
 TEST(no_name_shifts_the_fields)
 {
     static const struct procstat expected = {
+        .parent = 4,
         .own_ticks = 14 + 15,
         .reaped_ticks = 16 + 17,
         .threads = 20,

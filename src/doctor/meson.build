@@ -1,0 +1,11 @@
+doctor = declare_dependency(
+    dependencies: sandbox,
+    link_with: static_library(
+        'doctor',
+        'checkup.c',
+        'kernel.c',
+        'output.c',
+        'runs.c',
+        dependencies: sandbox,
+    ),
+)
