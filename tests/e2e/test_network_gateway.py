@@ -10,21 +10,17 @@ from harness import CANARY, GATEWAY, needs_root, user_only
 from inside import Inside, gateways
 from machine import wait_until
 from network import LISTED, PRIVATE, SERVER, allow, recorded
+from older_kernels import lacking
 from wire import assert_joined
 
 pytestmark = needs_root
 
 RULE = "--allow=api.test:7000"
-OLDER_KERNEL = (Path(__file__).parent / "programs/older_kernel.py").read_text()
 
 
 @pytest.fixture
 def server(net):
     return net.listen(7000)
-
-
-def lacking(feature):
-    return "python3", "-Sc", OLDER_KERNEL, feature
 
 
 def connected(inside, server):
