@@ -10,6 +10,7 @@ unit_tests = [
     'dns',
     'endpoint',
     'filter',
+    'flat_filter',
     'frames',
     'gitconfig',
     'hello',
