@@ -46,7 +46,7 @@ int output_of(char *const *arguments, struct buffer *out)
     if (pipe2(ends, O_CLOEXEC) < 0)
         return negative_errno();
     auto_close int reader = ends[0];
-    pid_t pid;
+    pid_t pid = 0;
     signal(SIGCHLD, SIG_DFL);
     int status = spawn(&pid, arguments, ends[1]);
     close(ends[1]);

@@ -104,6 +104,8 @@ static void take_request_head(struct session *session)
         close_gently(session);
         return;
     }
+    /* Amid replies that nobody has followed, the answer to this one could not be told. */
+    exchange->passage.upgrades &= !replies_flow(session);
     exchange->reads_replies |= exchange->passage.upgrades;
     upstream_begin(session);
     enter(session, &exchange->request, AWAITING_UPSTREAM);

@@ -173,15 +173,17 @@ static bool may_upgrade(const struct session *session, const struct http_head *h
 /* A server that expects no body with this method might read it as a request that nobody judged. */
 static bool has_unusual_body(const struct http_head *head)
 {
-    static const char *const bodiless[] = {"DELETE", "GET", "HEAD", "OPTIONS", "TRACE", NULL};
-    return (head->framing == HTTP_CHUNKED || head->length > 0) && is_one_of(head->method, bodiless);
+    static const char *const with_body[] = {"PATCH", "POST", "PUT", NULL};
+    return (head->framing == HTTP_CHUNKED || head->length > 0) &&
+           !is_one_of(head->method, with_body);
 }
 
 bool request_judge(struct session *session, const struct http_head *head, struct passage *passage)
 {
     if (strcmp(head->method, "CONNECT") == 0)
         return object(session, STATUS_FORBIDDEN, "CONNECT would lead to another host");
-    if (strcmp(head->method, "TRACE") == 0 && upstream_is_forwarded(session))
+    if (is_one_of(head->method, (const char *[]){"TRACE", "TRACK", NULL}) &&
+        upstream_is_forwarded(session))
         return object(session, STATUS_FORBIDDEN, "TRACE would show what is sent to the proxy");
     passage->is_last = !head->keeps_alive || has_unusual_body(head);
     passage->upgrades = may_upgrade(session, head) && !has_unusual_body(head);

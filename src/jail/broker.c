@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "jail/landlock.h"
 #include "jail/members.h"
 
 enum {
@@ -50,7 +51,13 @@ static int judge_affinity(const struct calls *calls, const struct notification *
                : verdict;
 }
 
-/* The others that come here set an owner that is in memory, or a lease, which stalls the host. */
+/* The descriptor could be swapped, so only Landlock can judge this. */
+static int judge_signal_by_descriptor(const struct calls *calls, const struct notification *call)
+{
+    (void)calls, (void)call;
+    return landlock_scopes_signals() ? BROKER_PROCEED : -ENOSYS;
+}
+
 static int judge_fcntl(const struct calls *calls, const struct notification *call)
 {
     const struct seccomp_data *data = &call->request.data;
@@ -83,6 +90,7 @@ static const struct {
     {SYS_link, broker_link},
     {SYS_open, broker_open},
     {SYS_unlink, broker_unlink},
+    {SYS_utimes, broker_set_old_times},
 #endif
     {SYS_bind, broker_bind},
     {SYS_connect, broker_connect},
@@ -96,6 +104,7 @@ static const struct {
     {SYS_kill, judge_first_argument},
     {SYS_linkat, broker_link},
     {SYS_openat, broker_open},
+    {SYS_pidfd_send_signal, judge_signal_by_descriptor},
     {SYS_prlimit64, judge_first_argument},
     {SYS_rt_sigqueueinfo, judge_first_argument},
     {SYS_rt_tgsigqueueinfo, judge_first_argument},

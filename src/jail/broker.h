@@ -19,6 +19,7 @@ enum {
 int broker_chmod(const struct calls *calls, const struct notification *call);
 int broker_chown(const struct calls *calls, const struct notification *call);
 int broker_set_times(const struct calls *calls, const struct notification *call);
+int broker_set_old_times(const struct calls *calls, const struct notification *call);
 int broker_truncate(const struct calls *calls, const struct notification *call);
 
 /* Is what `handle` stands for in a place that the command may write? */

@@ -1,8 +1,10 @@
 /* Modes, owners, times and sizes, which Landlock lets anyone change who owns the file. */
 #include <sys/syscall.h>
+#include <sys/time.h>
 
 #include "base/io.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "base/tree.h"
 #include "jail/broker.h"
 
@@ -21,8 +23,10 @@ bool broker_may_change(const struct plan *plan, int handle)
     struct stat info;
     if (fstat(handle, &info) < 0 || read_link(AT_FDCWD, handle_path(handle).text, path) < 0)
         return false;
-    if (path[0] != '/' || (S_ISREG(info.st_mode) && info.st_nlink == 0))
-        return true; /* a pipe, a socket or a file with no name */
+    /* No descriptor of the host's reaches the command, so these are its own. */
+    if (starts_with(path, "pipe:") || starts_with(path, "socket:") ||
+        (starts_with(path, "/memfd:") && info.st_nlink == 0))
+        return true;
     /* Landlock lets nothing be moved or linked into such a place from outside. */
     for (size_t i = 0; i < plan->opening_count; i++)
         if (plan->openings[i].kind == OPENING_WRITE && path_within(path, plan->openings[i].path))
@@ -96,6 +100,17 @@ int broker_set_times(const struct calls *calls, const struct notification *call)
     return target < 0 ? target
                       : or_errno(utimensat(AT_FDCWD, handle_path(target).text,
                                            arguments[2] ? times : NULL, 0));
+}
+
+int broker_set_old_times(const struct calls *calls, const struct notification *call)
+{
+    const __u64 *arguments = call->request.data.args;
+    struct timeval times[2];
+    if (arguments[1] && notification_read(call, arguments[1], times, sizeof times) != sizeof times)
+        return -EFAULT;
+    auto_close int target = open_changeable(calls, call, AT_FDCWD, arguments[0], 0);
+    return target < 0 ? target
+                      : or_errno(utimes(handle_path(target).text, arguments[1] ? times : NULL));
 }
 
 int broker_truncate(const struct calls *calls, const struct notification *call)

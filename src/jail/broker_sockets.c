@@ -28,17 +28,25 @@ static int read_socket_path(const struct notification *call, struct sockaddr_un 
     return address->sun_path[0] ? 0 : -EACCES;
 }
 
-static int replace_socket(const struct notification *call, int own)
+/* Returns the O_ flags of the caller's descriptor, if that is a socket. */
+static int read_socket_flags(const struct notification *call)
 {
     int number = (int)call->request.data.args[0];
+    auto_close int handle = number < 0 ? -EBADF : notification_open_fd(call, number);
+    struct stat info;
+    if (handle < 0 || fstat(handle, &info) < 0 || !S_ISSOCK(info.st_mode))
+        return handle < 0 ? handle : -ENOTSOCK;
     char name[PATH_MAX];
     path_format(name, "fdinfo/%d", number);
-    int flags = notification_read_octal(call, name, "flags:");
-    if (flags < 0)
-        return -EBADF;
+    return notification_read_octal(call, name, "flags:");
+}
+
+static int replace_socket(const struct notification *call, int own, int flags)
+{
     if (fcntl(own, F_SETFL, flags & O_NONBLOCK) < 0)
         return negative_errno();
-    int status = notification_give_fd(call, own, number, flags & O_CLOEXEC);
+    int status =
+        notification_give_fd(call, own, (int)call->request.data.args[0], flags & O_CLOEXEC);
     return status < 0 ? status : 0;
 }
 
@@ -52,7 +60,8 @@ static int make_socket(void)
 int broker_bind(const struct calls *calls, const struct notification *call)
 {
     struct sockaddr_un address;
-    int status = read_socket_path(call, &address);
+    int flags = read_socket_flags(call);
+    int status = flags < 0 ? flags : read_socket_path(call, &address);
     if (status < 0)
         return status;
     (void)calls;
@@ -64,7 +73,7 @@ int broker_bind(const struct calls *calls, const struct notification *call)
     mode_t own_mask = umask((mode_t)mask);
     status = or_errno(bind(own, (struct sockaddr *)&address, sizeof address));
     umask(own_mask);
-    return chdir("/") < 0 || status < 0 ? status : replace_socket(call, own);
+    return chdir("/") < 0 || status < 0 ? status : replace_socket(call, own, flags);
 }
 
 static bool is_granted_by_name(const struct plan *plan, int handle)
@@ -78,10 +87,31 @@ static bool is_granted_by_name(const struct plan *plan, int handle)
     return false;
 }
 
+static int connect_to(const struct notification *call, int own, int target, int flags)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    memcpy(address.sun_path, handle_path(target).text, sizeof(struct handle_path));
+    if (connect(own, (struct sockaddr *)&address, sizeof address) < 0)
+        return negative_errno();
+    return replace_socket(call, own, flags);
+}
+
+/* The listener's queue is full, and the caller wants to wait. Init itself never may. */
+static int connect_in_child(const struct notification *call, int own, int target, int flags)
+{
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid < 0 ? -EAGAIN : BROKER_ANSWERED;
+    fcntl(own, F_SETFL, 0);
+    notification_answer(call, connect_to(call, own, target, flags));
+    _exit(EXIT_SUCCESS);
+}
+
 int broker_connect(const struct calls *calls, const struct notification *call)
 {
     struct sockaddr_un address;
-    int status = read_socket_path(call, &address);
+    int flags = read_socket_flags(call);
+    int status = flags < 0 ? flags : read_socket_path(call, &address);
     auto_close int target =
         status < 0 ? status : notification_open_path(call, AT_FDCWD, address.sun_path, 0);
     if (target < 0)
@@ -89,8 +119,7 @@ int broker_connect(const struct calls *calls, const struct notification *call)
     if (!broker_may_change(calls->plan, target) && !is_granted_by_name(calls->plan, target))
         return -EACCES;
     auto_close int own = make_socket();
-    memcpy(address.sun_path, handle_path(target).text, sizeof(struct handle_path));
-    if (own < 0 || connect(own, (struct sockaddr *)&address, sizeof address) < 0)
-        return negative_errno();
-    return replace_socket(call, own);
+    status = own < 0 ? own : connect_to(call, own, target, flags);
+    return status == -EAGAIN && !(flags & O_NONBLOCK) ? connect_in_child(call, own, target, flags)
+                                                      : status;
 }

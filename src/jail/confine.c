@@ -228,15 +228,9 @@ static step *const container_steps[] = {
 
 /* The command's own confinement comes when it starts: see enclosure.h. */
 static step *const process_steps[] = {
-    forget_caller,
-    keep_identity,
-    furnish,
-    drop_privileges, /* Before the limits, so that the process limit is tried as it will hold. */
-    enter_limits,
-    close_descriptors,
-    split_from_keeper, /* After those two, which the keeper then shares. */
-    prepare_enclosure,
-    NULL,
+    forget_caller,     keep_identity,     furnish,           drop_privileges,
+    split_from_keeper, /* Before the limits: a keeper within them could be killed for memory. */
+    enter_limits,      close_descriptors, prepare_enclosure, NULL,
 };
 
 int confine(struct confinement *confinement, struct error *error)

@@ -1,7 +1,7 @@
 /*
  * What confines a command where there are no namespaces: Landlock rules for the plan's openings,
- * and a filter. Init stays outside both, so that it can answer for the calls that Landlock does not
- * see.
+ * and a filter. Init has wider rules and no filter, and answers for the calls that Landlock does
+ * not see.
  */
 #pragma once
 

@@ -19,6 +19,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/personality.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include "base/scope.h"
@@ -43,7 +44,7 @@ static const char *const plain_calls[] = {
     /* Processes. */
     "arch_prctl capget capset execve execveat exit exit_group fork get_robust_list getegid geteuid "
     "getgid getgroups getpgid getpgrp getpid getppid getresgid getresuid getrlimit getrusage "
-    "getsid gettid getuid pidfd_open prctl rseq set_robust_list set_tid_address setfsgid "
+    "getsid gettid getuid pidfd_open rseq set_robust_list set_tid_address setfsgid "
     "setfsuid setgroups setpgid setrlimit setsid vfork wait4 waitid",
     "getcpu getpriority ioprio_get sched_get_priority_max sched_get_priority_min "
     "sched_getaffinity sched_getattr sched_getparam sched_getscheduler sched_rr_get_interval "
@@ -70,13 +71,12 @@ static const char *const plain_calls[] = {
 
 /* The same, but only because namespaces keep the host's files, processes and sockets from them. */
 static const char *const contained_calls[] = {
-    ATTRIBUTE_CALLS,
     "fcntl futimesat link linkat truncate unlink unlinkat utime utimensat utimes",
     "inotify_add_watch inotify_init inotify_init1 inotify_rm_watch",
     "ioprio_set sched_setattr sched_setparam sched_setscheduler setpriority",
     "seccomp", /* The kernel refuses a second listener, and the sandbox ends with the first. */
     "kill pidfd_send_signal rt_sigqueueinfo rt_tgsigqueueinfo tgkill tkill",
-    "bind connect",
+    "bind connect prctl",
     ("mq_getsetattr mq_notify mq_open mq_timedreceive mq_timedsend mq_unlink msgctl msgget msgrcv "
      "msgsnd semctl semget semop semtimedop shmat shmctl shmdt shmget"),
 };
@@ -177,27 +177,24 @@ static void allow_sockets(scmp_filter_ctx filter)
 }
 
 /*
- * Allows a call for every second argument whose bits under `mask` are `known`, but for those in
- * `refused`, which ends with 0. libseccomp has no "masked and not equal", so the range is halved
- * until each part is free of them or is one of them.
+ * Allows every ioctl whose bits under `mask` are `known`, but for those that type into a terminal
+ * or change its driver. libseccomp has no "masked and not equal", so the range is halved until
+ * each part is free of them or is one of them.
  */
-static void allow_requests(scmp_filter_ctx filter, const char *name, const uint32_t *refused,
-                           uint32_t mask, uint32_t known)
+static void allow_ioctls(scmp_filter_ctx filter, uint32_t mask, uint32_t known)
 {
+    static const uint32_t refused[] = {TIOCSTI, TIOCLINUX, TIOCSETD};
     bool free_of_them = true;
-    for (size_t i = 0; refused[i]; i++)
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
         free_of_them = free_of_them && (refused[i] & mask) != known;
     if (free_of_them) {
-        ALLOW_IF(filter, name, MASKED(1, mask, known));
+        ALLOW_IF(filter, "ioctl", MASKED(1, mask, known));
     } else if (mask != UINT32_MAX) {
         uint32_t bit = 0x80000000U >> __builtin_clz(~mask);
-        allow_requests(filter, name, refused, mask | bit, known);
-        allow_requests(filter, name, refused, mask | bit, known | bit);
+        allow_ioctls(filter, mask | bit, known);
+        allow_ioctls(filter, mask | bit, known | bit);
     }
 }
-
-/* They type into a terminal, or change its driver. */
-static const uint32_t refused_ioctls[] = {TIOCSTI, TIOCLINUX, TIOCSETD, 0};
 
 static void allow_processes(scmp_filter_ctx filter)
 {
@@ -231,6 +228,7 @@ static scmp_filter_ctx make_filter(bool watch_renames)
     scmp_filter_ctx filter = begin_filter();
     for (size_t i = 0; i < COUNT_OF(contained_calls); i++)
         add_calls(filter, SCMP_ACT_ALLOW, contained_calls[i]);
+    add_calls(filter, SCMP_ACT_ALLOW, ATTRIBUTE_CALLS);
     if (!watch_renames)
         add_calls(filter, SCMP_ACT_ALLOW, RENAME_CALLS);
     ALLOW_IF(filter, "fallocate", LACKS(3, ~(uint64_t)SMALL_RESERVATION));
@@ -239,13 +237,20 @@ static scmp_filter_ctx make_filter(bool watch_renames)
     allow_plain_mode(filter, "fchmodat", 2);
     allow_opens(filter, 0, 0);
     allow_sockets(filter);
-    allow_requests(filter, "ioctl", refused_ioctls, 0, 0);
+    allow_ioctls(filter, 0, 0);
     return filter;
 }
 
 /* broker_memory.c wants to see the opens and unlinks that may be for /dev/shm. */
 static void allow_files_in_sight(scmp_filter_ctx filter)
 {
+    /* Not those that name a process to signal, or take a lease, which stalls the host. */
+    static const uint32_t fcntl_commands[] = {
+        F_ADD_SEALS, F_DUPFD,     F_DUPFD_CLOEXEC, F_GET_SEALS,  F_GETFD,      F_GETFL,
+        F_GETLEASE,  F_GETLK,     F_GETOWN,        F_GETOWN_EX,  F_GETPIPE_SZ, F_GETSIG,
+        F_NOTIFY,    F_OFD_GETLK, F_OFD_SETLK,     F_OFD_SETLKW, F_SETFD,      F_SETFL,
+        F_SETLK,     F_SETLKW,    F_SETPIPE_SZ,    F_SETSIG,
+    };
     static const uint32_t file_ioctls[] = {FICLONE, FICLONERANGE, FS_IOC_FIEMAP, FS_IOC_GETFLAGS};
     add_calls(filter, SCMP_ACT_ALLOW, RENAME_CALLS " fallocate");
     add_calls(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), ATTRIBUTE_CALLS);
@@ -254,8 +259,9 @@ static void allow_files_in_sight(scmp_filter_ctx filter)
     allow_opens(filter, O_ACCMODE | O_EXCL | O_NOFOLLOW, O_RDWR);
     ALLOW_IF(filter, "unlinkat", LACKS(0, 0x80000000U)); /* not AT_FDCWD */
     ALLOW_IF(filter, "unlinkat", MASKED(2, AT_REMOVEDIR, AT_REMOVEDIR));
-    allow_requests(filter, "fcntl", (const uint32_t[]){F_SETOWN, F_SETOWN_EX, F_SETLEASE, 0}, 0, 0);
-    allow_requests(filter, "ioctl", refused_ioctls, IOCTL_TYPE_BITS, TCGETS & IOCTL_TYPE_BITS);
+    for (size_t i = 0; i < COUNT_OF(fcntl_commands); i++)
+        ALLOW_IF(filter, "fcntl", INT_IS(1, fcntl_commands[i]));
+    allow_ioctls(filter, IOCTL_TYPE_BITS, TCGETS & IOCTL_TYPE_BITS);
     for (size_t i = 0; i < COUNT_OF(file_ioctls); i++)
         ALLOW_IF(filter, "ioctl", INT_IS(1, file_ioctls[i]));
 }
@@ -279,6 +285,10 @@ static scmp_filter_ctx make_flat_filter(void)
     add_calls(filter, SCMP_ACT_ALLOW, ID_CALLS);
     /* If init died, a listener of the command's own could answer in its place. */
     ALLOW_IF(filter, "seccomp", LACKS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER));
+    /* Init could not read the paths of an undumpable process, nor sampling its files. */
+    ALLOW_IF(filter, "prctl", SCMP_A0(SCMP_CMP_NE, PR_SET_DUMPABLE));
+    add_rule(filter, SCMP_ACT_ERRNO(0), "prctl",
+             (struct scmp_arg_cmp[]){SCMP_A0(SCMP_CMP_EQ, PR_SET_DUMPABLE)}, 1);
     allow_files_in_sight(filter);
     allow_sockets_in_sight(filter);
     return filter;

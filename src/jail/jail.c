@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/path.h"
+#include "base/tree.h"
 #include "jail/init.h"
 #include "jail/landlock.h"
 
@@ -47,6 +48,7 @@ static pid_t start_init(struct jail *jail, const struct jail_config *config, str
     unsigned namespaces = config->plan->is_flat ? 0 : FIRST_NAMESPACES;
     jail->has_landlock = landlock_usable();
     int cgroup = cgroup_make_v2(&jail->cgroup, config->id, config->mounts);
+    cgroup = config->plan->is_flat ? -1 : cgroup; /* Init joins it later, without its keeper. */
     pid_t pid = clone_init(namespaces, cgroup, &jail->init);
     /* clone3 may be hidden, and a child of a threaded cgroup takes no process. */
     if (cgroup >= 0 && (pid == -ENOSYS || pid == -EOPNOTSUPP)) {
@@ -117,13 +119,25 @@ static int send_to_init(const struct jail *jail, const struct message *message,
     return fail(error, -status, "cannot reach init");
 }
 
+static int open_v2_entrance(const struct cgroup *cgroup, struct fds *entrances, struct error *error)
+{
+    if (cgroup->count == 0)
+        return 0;
+    int fd = open_beneath(cgroup->folders[0].fd, "cgroup.procs", O_WRONLY);
+    if (fd < 0)
+        return fail(error, -fd, "cannot use the cgroup");
+    entrances->items[entrances->count++] = fd;
+    return 0;
+}
+
 static int send_limits(struct jail *jail, const struct jail_config *config, struct error *error)
 {
     const struct resources *resources = config->resources;
     uint64_t tasks =
         resources->processes == UNLIMITED ? UNLIMITED : resources->processes + config->own_tasks;
     auto_fds struct fds cgroups = {0};
-    if (cgroup_make_v1(&jail->cgroup, config->mounts, &cgroups, error) < 0 ||
+    if ((jail->keeper && open_v2_entrance(&jail->cgroup, &cgroups, error) < 0) ||
+        cgroup_make_v1(&jail->cgroup, config->mounts, &cgroups, error) < 0 ||
         cgroup_set_limits(&jail->cgroup, resources, tasks, error) < 0)
         return -error->code;
     struct message message = {.kind = MESSAGE_LIMITS};

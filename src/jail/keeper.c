@@ -21,7 +21,7 @@ enum {
 static _Noreturn void keep(pid_t init)
 {
     procstat_rename_self(KEEPER_NAME);
-    syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0);
+    syscall(SYS_close_range, 0, ~0U, 0);
     sigset_t awaited;
     sigemptyset(&awaited);
     sigaddset(&awaited, SIGCHLD);
@@ -37,12 +37,21 @@ static int become_reaper(void)
     return prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? -1 : prctl(PR_SET_PDEATHSIG, SIGTERM);
 }
 
-int keeper_split(struct error *error)
+/* Ending the sandbox and sampling it both rest on these lists. */
+static int check_visible(pid_t keeper, struct error *error)
 {
     char path[PATH_MAX];
-    path_format(path, "/proc/self/task/%d/children", getpid());
-    if (access(path, R_OK) < 0)
-        return fail(error, errno, "cannot list children in /proc (CONFIG_PROC_CHILDREN)");
+    path_format(path, "/proc/%d/task/%d/children", keeper, keeper);
+    if (access(path, R_OK) == 0)
+        return 0;
+    return fail_plainly(error, errno,
+                        "process isolation must be able to list its processes in /proc. Mount that "
+                        "without hidepid, on a kernel with CONFIG_PROC_CHILDREN");
+}
+
+int keeper_split(struct error *error)
+{
+    pid_t keeper = getpid();
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
@@ -50,7 +59,9 @@ int keeper_split(struct error *error)
     pid_t init = become_reaper() < 0 ? -1 : fork();
     if (init > 0)
         keep(init);
-    return init < 0 || become_reaper() < 0 ? fail(error, errno, "cannot start a reaper") : 0;
+    if (init < 0 || become_reaper() < 0)
+        return fail(error, errno, "cannot start a reaper");
+    return check_visible(keeper, error);
 }
 
 static bool can_fork_under(rlim_t soft, rlim_t hard)
@@ -68,7 +79,6 @@ unsigned long keeper_process_limit(unsigned long tasks)
     struct rlimit before;
     if (getrlimit(RLIMIT_NPROC, &before) < 0)
         return 0;
-    signal(SIGCHLD, SIG_DFL);
     /* The user has `fails` tasks or more, and fewer than `works`. Failing is the cheaper answer. */
     rlim_t most = smaller(before.rlim_max, USER_TASKS_MAX);
     rlim_t fails = 0;

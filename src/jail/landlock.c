@@ -36,6 +36,11 @@ bool landlock_usable(void)
     return landlock_version() >= 2;
 }
 
+bool landlock_scopes_signals(void)
+{
+    return landlock_version() >= 6;
+}
+
 static struct ruleset everything_known(long abi)
 {
     uint64_t last = abi >= 5   ? ACCESS_IOCTL_DEV

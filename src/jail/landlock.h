@@ -11,6 +11,8 @@
 /* The ABI, or -1 where there is no Landlock. */
 long landlock_version(void);
 
+bool landlock_scopes_signals(void);
+
 /* Can this kernel's Landlock serve? Before ABI 2 it forbids every rename between folders. */
 bool landlock_usable(void);
 

@@ -1,6 +1,7 @@
 #include "jail/members.h"
 
 #include <signal.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/io.h"
@@ -12,6 +13,7 @@
 enum {
     CHILDREN_BYTES_MAX = 32 << 20,
     DEPTH_MAX = 65536,
+    STALLED_NS = 5000000,
 };
 
 int members_add(struct members *members, pid_t pid)
@@ -87,31 +89,48 @@ int members_include_group(pid_t group)
     return -ESRCH;
 }
 
+/* Its folder in /proc holds the process fast, so the signal goes to the one that was checked. */
 void members_signal(int number)
 {
     auto_members struct members members = {0};
     members_list(&members, getpid());
-    for (size_t i = 1; i < members.count; i++)
-        kill(members.pids[i], number);
+    for (size_t i = 1; i < members.count; i++) {
+        char path[PATH_MAX];
+        path_format(path, "/proc/%d", members.pids[i]);
+        auto_close int process = open(path, LIST_FOLDER | O_CLOEXEC);
+        if (process >= 0 && members_include(members.pids[i]) > 0)
+            syscall(SYS_pidfd_send_signal, process, number, NULL, 0);
+    }
 }
 
-/*
- * Only children are killed, because a child's id cannot pass to a stranger before we have reaped
- * it. Their children then become ours. Killing the group too stops a tree that forks without pause.
+/* A child's id cannot pass to a stranger unless we reap it. Its group holds those that fork fast.
  */
+static void kill_children(void)
+{
+    auto_members struct members children = {0};
+    add_children(&children, getpid());
+    for (size_t i = 0; i < children.count; i++) {
+        pid_t group = getpgid(children.pids[i]);
+        if (group > 1 && group != getpgrp())
+            kill(-group, SIGKILL);
+        kill(children.pids[i], SIGKILL);
+    }
+}
+
+/* It never waits for one child: a tracer further down can keep that one from being reaped. */
 void members_end(void)
 {
-    for (pid_t reaped = 0; reaped >= 0 || errno != ECHILD;) {
-        auto_members struct members children = {0};
-        add_children(&children, getpid());
-        for (size_t i = 0; i < children.count; i++) {
-            pid_t group = getpgid(children.pids[i]);
-            if (group > 1 && group != getpgrp())
-                kill(-group, SIGKILL);
-            kill(children.pids[i], SIGKILL);
-        }
-        reaped = waitpid(-1, NULL, __WALL | (children.count > 0 ? 0 : WNOHANG));
-        while (reaped > 0)
-            reaped = waitpid(-1, NULL, __WALL | WNOHANG);
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    for (;;) {
+        kill_children();
+        pid_t reaped;
+        while ((reaped = waitpid(-1, NULL, __WALL | WNOHANG)) > 0)
+            continue;
+        if (reaped < 0 && errno == ECHILD)
+            return;
+        if (sigtimedwait(&children, NULL, &(struct timespec){.tv_nsec = STALLED_NS}) < 0)
+            members_signal(SIGKILL);
     }
 }

@@ -30,5 +30,5 @@ int members_include_group(pid_t group);
 /* These two act on everything below the calling process. */
 void members_signal(int number);
 
-/* Returns when the last has been reaped. The caller must be a reaper. */
+/* Returns when the last has been reaped. The caller is a reaper, with SIGCHLD blocked. */
 void members_end(void);

@@ -21,7 +21,7 @@ enum stream_kind {
 enum message_kind {
     /* To init. */
     MESSAGE_MAPPED = 1, /* your ids are mapped */
-    MESSAGE_LIMITS,     /* `limits`, and the `tasks` file of each v1 cgroup to join */
+    MESSAGE_LIMITS,     /* `limits`, and the file by which to join each cgroup */
     MESSAGE_START,      /* `start`, and a file with the folder, arguments and environment */
     MESSAGE_SIGNAL,     /* send signal `value` to the command's process group */
     MESSAGE_PAUSE,

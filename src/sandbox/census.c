@@ -121,7 +121,7 @@ static int count_members(struct census *fresh, const struct census *old, uint64_
         struct procstat stat;
         pid_t pid = found.pids[i];
         /* One that gets a new parent during the walk is found twice. */
-        if ((i > 0 && pid == found.pids[i - 1]) ||
+        if (pid == fresh->keeper || (i > 0 && pid == found.pids[i - 1]) ||
             procstat_read(fresh->proc, path_of(pid, "stat").text, &stat) < 0)
             continue;
         struct member *members = array_grow(fresh->members, fresh->count, sizeof *members);
@@ -131,8 +131,7 @@ static int count_members(struct census *fresh, const struct census *old, uint64_
         struct member *member = &members[fresh->count++];
         *member = (struct member){
             .pid = pid,
-            .is_holdfasts =
-                fresh->keeper ? pid == fresh->keeper || stat.parent == fresh->keeper : pid == 1,
+            .is_init = fresh->keeper ? stat.parent == fresh->keeper : pid == 1,
             .start_time = stat.start_time,
             .ticks = stat.own_ticks,
         };
@@ -195,11 +194,13 @@ uint64_t census_nameless_bytes(const struct census *census, dev_t device)
     return files.bytes;
 }
 
-void census_kill(const struct census *census, pid_t pid)
+void census_kill(const struct census *census, const struct member *member)
 {
-    /* A folder of /proc serves as a pidfd. */
-    auto_close int process = open_beneath(census->proc, path_of(pid, "").text, LIST_FOLDER);
-    if (process >= 0)
+    /* A folder of /proc serves as a pidfd. In the host's, the id may be a stranger's by now. */
+    auto_close int process = open_beneath(census->proc, path_of(member->pid, "").text, LIST_FOLDER);
+    struct procstat stat;
+    if (process >= 0 && procstat_read(process, "stat", &stat) == 0 &&
+        stat.start_time == member->start_time)
         syscall(SYS_pidfd_send_signal, process, SIGKILL, NULL, 0);
 }
 

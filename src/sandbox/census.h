@@ -6,8 +6,8 @@
 #include <sys/types.h>
 
 struct member {
-    pid_t pid;         /* inside */
-    bool is_holdfasts; /* init, or its keeper */
+    pid_t pid; /* inside */
+    bool is_init;
     uint64_t start_time;
     uint64_t ticks;
     uint64_t private_bytes;
@@ -34,6 +34,6 @@ void census_apportion(struct census *census);
 /* Bytes in open files that have no name, on this device. */
 uint64_t census_nameless_bytes(const struct census *census, dev_t device);
 
-void census_kill(const struct census *census, pid_t pid);
+void census_kill(const struct census *census, const struct member *member);
 
 void census_free(struct census *census);

@@ -1,8 +1,10 @@
 #include "sandbox/sandbox.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "jail/landlock.h"
 #include "sandbox/diagnosis.h"
 #include "sandbox/hints.h"
@@ -21,10 +23,10 @@ static bool is_flat(const struct sandbox *sandbox)
     return sandbox->request.policy->isolation == ISOLATION_PROCESS;
 }
 
-/* Init, its keeper if it has one, and on a terminal the session's leader. */
+/* Init, and on a terminal the session's leader. */
 static unsigned own_tasks(const struct sandbox *sandbox)
 {
-    return 1U + is_flat(sandbox) + start_has_terminal(&sandbox->relay.request);
+    return start_has_terminal(&sandbox->relay.request) ? 2 : 1;
 }
 
 static int map_grants_for_root(struct sandbox *sandbox, struct error *error)
@@ -186,6 +188,13 @@ static int prepare_isolation(struct sandbox *sandbox, struct error *error)
         return fail_plainly(error, ENOSYS,
                             "process isolation rests on Landlock, which is missing here. "
                             "`holdfast doctor` says how to get it");
+    char scope[8];
+    if (read_setting(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", scope, sizeof scope) > 0 &&
+        scope[0] >= '2')
+        strings_add(
+            &sandbox->result->notices,
+            "kernel.yama.ptrace_scope is above 1, so the command could not change a file's mode or "
+            "times by its path, nor use a named socket.");
     if (sandbox->caller.own.uid == 0)
         memcpy(sandbox->caller.user_name, "root", sizeof "root");
     if (storage_place(&sandbox->state, sandbox->result->id, sandbox->own_folders) < 0)

@@ -9,7 +9,8 @@
 #include "jail/idmap.h"
 #include "workspace/disk_usage.h"
 
-#define SCRATCH "sandbox"
+/* Short, because without mounts it is in $TMPDIR, and a socket's path has at most 107 bytes. */
+#define SCRATCH "s"
 
 enum {
     BYTES_PER_INODE = 4096,

@@ -144,7 +144,7 @@ static uint64_t memory_in_use(const struct watch *watch)
 
 static uint64_t member_bytes(const struct member *member)
 {
-    return member->is_holdfasts ? 0 : member->private_bytes + member->shared_bytes;
+    return member->is_init ? 0 : member->private_bytes + member->shared_bytes;
 }
 
 /* As the kernel does, kills the largest until the rest fit. Returns false if they never will. */
@@ -158,7 +158,7 @@ static bool make_room(struct watch *watch)
         if (!largest || member_bytes(largest) == 0 ||
             memory_in_files(watch) > watch->resources->memory_bytes)
             return false;
-        census_kill(&watch->census, largest->pid);
+        census_kill(&watch->census, largest);
         watch->hits[LIMIT_MEMORY]++;
         largest->private_bytes = largest->shared_bytes = 0;
     }

@@ -153,7 +153,13 @@ static int name_own_folders(struct view *view)
                      ? fail(view->error, ENAMETOOLONG, "cannot use %s", view->request.own_folders)
                      : offer_named(view, folders[i][0], path);
     }
-    return status;
+    /* Java heeds no TMPDIR. */
+    char temporary[PATH_MAX];
+    char options[PATH_MAX];
+    if (status < 0 || view_place_on_host(view, "/tmp", temporary) < 0 ||
+        path_format(options, "-Djava.io.tmpdir=\"%s\"", temporary) < 0)
+        return status;
+    return offer_named(view, "JAVA_TOOL_OPTIONS", options);
 }
 
 static int add_defaults(struct view *view)

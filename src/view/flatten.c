@@ -8,8 +8,6 @@
 #include "base/tree.h"
 #include "view/parts.h"
 
-#define NO_MOUNTS "With --isolation process, "
-
 /* What a program may learn of the machine. The rest of /proc is about other processes. */
 static const char *const kernel_facts[] = {
     "/proc/cpuinfo",           "/proc/filesystems", "/proc/loadavg",

@@ -22,6 +22,9 @@ static int check_shareable(struct view *view, const char *path, const char *insi
     if (is_kernel_path(path))
         return refuse(view->error,
                       "%s cannot be shared: a sandbox has its own /proc, /sys and /dev", path);
+    if (view->plan.is_flat && strcmp(path, "/") == 0)
+        return refuse(view->error,
+                      NO_MOUNTS "/ cannot be shared. Grant the folders that are needed");
     if (is_kernel_path(inside))
         return refuse(view->error, "nothing can be put at %s: choose another place inside", inside);
     if (strcmp(inside, "/") == 0)

@@ -125,9 +125,15 @@ static int freeze_setuid_files(struct view *view, struct buffer *path, int folde
         bool is_setuid = entry->d_type == DT_REG &&
                          fstatat(folder, entry->d_name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
                          (info.st_mode & (S_ISUID | S_ISGID));
-        if (!is_setuid && entry->d_type != DT_DIR)
+        bool is_device = view->plan.is_flat && (entry->d_type == DT_BLK || entry->d_type == DT_CHR);
+        if (!is_setuid && !is_device && entry->d_type != DT_DIR)
             continue;
         buffer_printf(path, "/%s", entry->d_name);
+        if (view->plan.is_flat && entry->d_type != DT_DIR)
+            return refuse(view->error,
+                          NO_MOUNTS
+                          "root's command could misuse %s, which is %s. Move it, or grant less",
+                          buffer_text(path), is_device ? "a device" : "setuid or setgid");
         auto_close int inner = is_setuid || depth >= TREE_DEPTH_MAX
                                    ? -1
                                    : open_beneath(folder, entry->d_name, LIST_FOLDER);
@@ -162,7 +168,7 @@ static int guard_grant(struct view *view, const char *folder)
         if (guard_path(view, paths.items[i]) < 0)
             return view_failure(view);
     if (guard_git_folders(view, folder, 0) < 0 ||
-        (view->request.caller->is_root && guard_setuid_files(view, folder) < 0))
+        (acts_as_root(view) && guard_setuid_files(view, folder) < 0))
         return view_failure(view);
     char git[PATH_MAX];
     struct stat info;
@@ -181,11 +187,10 @@ static int guard_steering(struct view *view, const char *path)
         const struct mount *mount = view->plan.mounts[i];
         if (mount->kind == MOUNT_WRITE && view->plan.is_flat &&
             path_within(real, mount->source.path))
-            return refuse(
-                view->error,
-                "With --isolation process, %s cannot be protected in the writable %s, and holdfast "
-                "itself is using it. Move it, or grant less",
-                path, mount->source.path);
+            return refuse(view->error,
+                          NO_MOUNTS "%s cannot be protected in the writable %s, and holdfast "
+                                    "itself is using it. Move it, or grant less",
+                          path, mount->source.path);
         if (mount->kind == MOUNT_WRITE && strcmp(mount->source.path, real) == 0)
             return refuse(view->error, "%s cannot be made writable: holdfast itself is using it",
                           path);

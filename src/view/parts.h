@@ -4,6 +4,8 @@
 #include "base/path.h"
 #include "view/view.h"
 
+#define NO_MOUNTS "With --isolation process, "
+
 /* Certificate files: the authorities that holdfast adds, and those with the system's. */
 #define ADDED_CERTIFICATES "/run/holdfast/added-certificates.pem"
 #define ALL_CERTIFICATES "/run/holdfast/certificates.pem"
@@ -64,6 +66,13 @@ int view_hide_system_secrets(struct view *view);
 
 #define view_notice(view, ...) \
     (strings_addf(&(view)->notices, __VA_ARGS__) < 0 ? out_of_memory((view)->error) : 0)
+
+/* Does the command own root's files, through an idmapped mount or by being root? */
+static inline bool acts_as_root(const struct view *view)
+{
+    return view->request.caller->is_root ||
+           (view->plan.is_flat && view->request.caller->own.uid == 0);
+}
 
 static inline int view_failure(const struct view *view)
 {

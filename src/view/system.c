@@ -130,6 +130,8 @@ static bool command_could_read(const struct view *view, const char *path)
 static int hide_private_files(struct view *view, const char *path, int depth)
 {
     auto_close int folder = depth < TREE_DEPTH_MAX ? open_exact(path, LIST_FOLDER) : -ELOOP;
+    if (folder == -ENOENT)
+        return 0;
     struct listing listing = {.fd = folder, .status = folder};
     int status = 0;
     for (const struct dirent64 *entry;
@@ -148,10 +150,31 @@ static int hide_private_files(struct view *view, const char *path, int depth)
     return listing.status < 0 ? fail(view->error, -listing.status, "cannot list %s", path) : status;
 }
 
+/* What a container is spared by having other ids, and by showing a grant mount by mount. */
+static int hide_for_landlock(struct view *view)
+{
+    static const char *const kernel_types[] = {
+        "cgroup", "cgroup2", "debugfs", "devpts", "devtmpfs", "mqueue", "proc", "sysfs", NULL,
+    };
+    const struct host_mounts *mounts = view->request.mounts;
+    for (size_t i = 0; i < mounts->count; i++)
+        if (is_one_of(mounts->items[i].type, kernel_types) &&
+            !is_kernel_path(mounts->items[i].point) &&
+            strings_add(&view->hidden, mounts->items[i].point) < 0)
+            return out_of_memory(view->error);
+    int status = acts_as_root(view) ? hide_private_files(view, "/etc", 0) : 0;
+    for (size_t i = 0; status == 0 && acts_as_root(view) && i < view->plan.count; i++) {
+        const struct mount *mount = view->plan.mounts[i];
+        if (mount->kind == MOUNT_BIND && mount->requested && is_system_top(mount->source.path) &&
+            strcmp(mount->source.path, view->home) != 0)
+            status = hide_private_files(view, mount->source.path, 0);
+    }
+    return status;
+}
+
 int view_hide_system_secrets(struct view *view)
 {
-    if (view->plan.is_flat && view->request.caller->own.uid == 0 &&
-        hide_private_files(view, "/etc", 0) < 0)
+    if (view->plan.is_flat && hide_for_landlock(view) < 0)
         return view_failure(view);
     for (size_t i = 0; i < COUNT_OF(secrets); i++) {
         char real[PATH_MAX];

@@ -6,6 +6,8 @@
 #include "base/io.h"
 #include "base/tree.h"
 
+#define LISTABLE (S_IRUSR | S_IXUSR)
+
 enum {
     ENTRY_BYTES = 4096,
     PUT_OFF_MAX = 256
@@ -15,11 +17,12 @@ struct tally {
     uint64_t bytes;
     int put_off[PUT_OFF_MAX]; /* folders that lay too deep to recurse into */
     size_t put_off_count;
+    bool may_chmod;
 };
 
 static int add_entries(struct tally *tally, int folder, int depth);
 
-static int add_folder(struct tally *tally, int parent, const char *name, int depth)
+static int add_open_folder(struct tally *tally, int parent, const char *name, int depth)
 {
     auto_close int folder = open_beneath(parent, name, LIST_FOLDER);
     if (folder == -ENOENT || folder == -ENOTDIR || folder == -ELOOP || folder == -EXDEV)
@@ -30,6 +33,22 @@ static int add_folder(struct tally *tally, int parent, const char *name, int dep
         return -ELOOP;
     tally->put_off[tally->put_off_count++] = move_fd(&folder);
     return 0;
+}
+
+/* Where there are no user namespaces, a folder that the command closed is opened for a moment. */
+static int add_folder(struct tally *tally, int parent, const char *name, int depth)
+{
+    auto_close int handle =
+        tally->may_chmod ? open_beneath(parent, name, O_PATH | O_DIRECTORY) : -1;
+    struct stat before;
+    if (handle < 0 || fstat(handle, &before) < 0 || (before.st_mode & LISTABLE) == LISTABLE)
+        return add_open_folder(tally, parent, name, depth);
+    chmod_handle(handle, (before.st_mode | LISTABLE) & ALLPERMS);
+    int status = add_open_folder(tally, handle, "", depth);
+    struct stat after;
+    if (fstat(handle, &after) == 0 && after.st_mode == (before.st_mode | LISTABLE))
+        chmod_handle(handle, before.st_mode & ALLPERMS);
+    return status;
 }
 
 static int add_entries(struct tally *tally, int folder, int depth)
@@ -51,9 +70,9 @@ static int add_entries(struct tally *tally, int folder, int depth)
     return listing.status == -ENOENT ? 0 : listing.status;
 }
 
-static int add_up(int top, uint64_t *bytes)
+static int add_up(int top, bool may_chmod, uint64_t *bytes)
 {
-    struct tally tally = {0};
+    struct tally tally = {.may_chmod = may_chmod};
     int status = add_folder(&tally, top, "", 0);
     while (tally.put_off_count > 0) {
         auto_close int folder = tally.put_off[--tally.put_off_count];
@@ -74,7 +93,7 @@ static uint64_t usage_in_child(int folder)
     uint64_t bytes = 0;
     pid_t child = fork();
     if (child == 0)
-        _exit(!unlock_own_files() || add_up(folder, &bytes) < 0 ||
+        _exit(add_up(folder, !unlock_own_files(), &bytes) < 0 ||
               write_all(writer, &bytes, sizeof bytes) < 0);
     close_fd(&writer);
     if (child < 0 || TEMP_FAILURE_RETRY(read(reader, &bytes, sizeof bytes)) != sizeof bytes)
@@ -87,6 +106,6 @@ static uint64_t usage_in_child(int folder)
 uint64_t disk_usage(int folder)
 {
     uint64_t bytes = 0;
-    int status = add_up(folder, &bytes);
+    int status = add_up(folder, false, &bytes);
     return status == 0 ? bytes : status == -EACCES ? usage_in_child(folder) : UINT64_MAX;
 }
