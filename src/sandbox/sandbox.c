@@ -15,7 +15,9 @@
 #include "workspace/catalog.h"
 
 enum {
-    COMMAND_NUMBER = 1
+    COMMAND_NUMBER = 1,
+    /* Programs put sockets in $TMPDIR, and their paths can have only 107 bytes. */
+    OWN_FOLDERS_BYTES_MAX = 68,
 };
 
 static bool is_flat(const struct sandbox *sandbox)
@@ -100,6 +102,7 @@ static int make_plan(struct sandbox *sandbox, struct error *error)
         .insist_on_workdir = sandbox->request.insist_on_workdir,
         .steering = sandbox->request.steering,
         .own_folders = is_flat(sandbox) ? sandbox->own_folders : NULL,
+        .own_alias = sandbox->own_alias,
         .stand_ins = &sandbox->uplink.briefing.stand_ins,
         .certificates = buffer_text(&sandbox->uplink.briefing.certificates),
         .gateway = sandbox->uplink.program,
@@ -199,6 +202,9 @@ static int prepare_isolation(struct sandbox *sandbox, struct error *error)
         memcpy(sandbox->caller.user_name, "root", sizeof "root");
     if (storage_place(&sandbox->state, sandbox->result->id, sandbox->own_folders) < 0)
         return fail(error, ENAMETOOLONG, "cannot use %s", sandbox->state.named);
+    if (strlen(sandbox->own_folders) > OWN_FOLDERS_BYTES_MAX &&
+        state_alias_scratch(sandbox->result->id, sandbox->own_folders, sandbox->own_alias) < 0)
+        sandbox->own_alias[0] = '\0';
     return 0;
 }
 
@@ -281,6 +287,8 @@ static void destroy(struct sandbox *sandbox)
 {
     tear_down(sandbox);
     uplink_free(&sandbox->uplink);
+    if (sandbox->own_alias[0])
+        state_remove_alias(sandbox->result->id);
     struct error error;
     if (sandbox->state.fd >= 0 &&
         record_end(&sandbox->state, &sandbox->request, sandbox->result, &error) < 0 &&

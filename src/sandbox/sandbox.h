@@ -24,6 +24,7 @@ struct sandbox {
     bool is_recorded;
     char output_folder[PATH_MAX]; /* without links */
     char own_folders[PATH_MAX];   /* without mounts, where those are */
+    char own_alias[PATH_MAX];     /* a shorter way there, or "" */
     struct caller caller;
     struct host_mounts mounts;
     struct state state;

@@ -9,8 +9,7 @@
 #include "jail/idmap.h"
 #include "workspace/disk_usage.h"
 
-/* Short, because without mounts it is in $TMPDIR, and a socket's path has at most 107 bytes. */
-#define SCRATCH "s"
+#define SCRATCH "sandbox"
 
 enum {
     BYTES_PER_INODE = 4096,

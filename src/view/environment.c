@@ -136,30 +136,39 @@ static int add_trust_variables(struct view *view)
     return status;
 }
 
+static int name_temporary_folder(struct view *view)
+{
+    const struct view_request *request = &view->request;
+    char real[PATH_MAX];
+    char aliased[PATH_MAX];
+    char java_options[PATH_MAX]; /* Java heeds no TMPDIR. */
+    int status = view_place_on_host(view, "/tmp", real);
+    const char *rest =
+        status == 0 && request->own_alias[0] ? path_below(real, request->own_folders) : NULL;
+    const char *path = rest && path_join(aliased, request->own_alias, rest) == 0 ? aliased : real;
+    if (status < 0 || path_format(java_options, "-Djava.io.tmpdir=\"%s\"", path) < 0)
+        return fail(view->error, ENAMETOOLONG, "cannot use %s", request->own_folders);
+    status = offer_named(view, "TMPDIR", path);
+    return status < 0 ? status : offer_named(view, "JAVA_TOOL_OPTIONS", java_options);
+}
+
 /* Without mounts, the sandbox's own folders are not at their usual paths. */
 static int name_own_folders(struct view *view)
 {
     const char *const folders[][2] = {
         {"HOME", view->home},
-        {"TMPDIR", "/tmp"},
         {"HOLDFAST_INPUT", INPUT_FOLDER},
         {"HOLDFAST_OUTPUT", OUTPUT_FOLDER},
         {"HOLDFAST_WORKSPACE", WORKSPACE_FOLDER},
     };
-    int status = 0;
+    int status = name_temporary_folder(view);
     for (size_t i = 0; status == 0 && i < COUNT_OF(folders); i++) {
         char path[PATH_MAX];
         status = view_place_on_host(view, folders[i][1], path) < 0
                      ? fail(view->error, ENAMETOOLONG, "cannot use %s", view->request.own_folders)
                      : offer_named(view, folders[i][0], path);
     }
-    /* Java heeds no TMPDIR. */
-    char temporary[PATH_MAX];
-    char options[PATH_MAX];
-    if (status < 0 || view_place_on_host(view, "/tmp", temporary) < 0 ||
-        path_format(options, "-Djava.io.tmpdir=\"%s\"", temporary) < 0)
-        return status;
-    return offer_named(view, "JAVA_TOOL_OPTIONS", options);
+    return status;
 }
 
 static int add_defaults(struct view *view)

@@ -61,6 +61,32 @@ int state_take_scratch(const struct state *state, const char *id, char *path, st
     return fd < 0 ? fail(error, -fd, "cannot make scratch space in %s", state->named) : fd;
 }
 
+static int alias_path(const char *id, char *path)
+{
+    return path_format(path, "/tmp/holdfast-%s", id);
+}
+
+int state_alias_scratch(const char *id, const char *target, char *path)
+{
+    int status = alias_path(id, path);
+    return status < 0 ? status : or_errno(symlink(target, path));
+}
+
+void state_remove_alias(const char *id)
+{
+    char path[PATH_MAX];
+    struct stat info;
+    if (alias_path(id, path) == 0 && lstat(path, &info) == 0 && S_ISLNK(info.st_mode) &&
+        info.st_uid == geteuid())
+        unlink(path);
+}
+
+static int remove_abandoned(int parent, const char *id)
+{
+    state_remove_alias(id);
+    return tree_remove(parent, id);
+}
+
 void state_remove_scratch(const struct state *state, const char *id)
 {
     auto_close int parent = open_beneath(state->fd, SCRATCH, O_PATH);
@@ -85,7 +111,7 @@ void state_sweep(const struct state *state)
 {
     auto_close int parent = open_beneath(state->fd, SCRATCH, O_PATH);
     if (parent >= 0)
-        lease_sweep(parent, "", tree_remove);
+        lease_sweep(parent, "", remove_abandoned);
 }
 
 int state_size_setting(const char *variable, uint64_t *bytes, struct error *error)

@@ -26,6 +26,10 @@ int state_scratch_path(const struct state *state, const char *id, char *path);
 /* Makes scratch/ID, and puts its path in `path`. The descriptor marks it as in use. */
 int state_take_scratch(const struct state *state, const char *id, char *path, struct error *error);
 
+/* Makes a link in /tmp, as a short name for a place in scratch/ID. A sweep removes it too. */
+int state_alias_scratch(const char *id, const char *target, char *path);
+void state_remove_alias(const char *id);
+
 void state_remove_scratch(const struct state *state, const char *id);
 
 /* Removes a folder that lies in the state folder. */
