@@ -413,6 +413,13 @@ class TestRefusedPolicies:
         assert "--isolation container" in caller.refusal(flag, env={"KEY": CANARY * 2})
 
     @root_only
+    def test_a_write_grant_to_root_that_holds_a_setuid_file(self, caller):
+        file = caller.write("deep/file", mode=0o4644)
+        assert "deep/file" in caller.refusal(WRITE)
+        file.chmod(0o644)
+        caller.ok("true", WRITE)
+
+    @root_only
     def test_a_write_grant_to_root_that_another_user_owns(self, caller):
         folder = caller.mkdir("~/theirs")
         os.chown(folder, COLLEAGUE, COLLEAGUE)
@@ -436,7 +443,7 @@ PROCESS_CHANGES = [
     "c('ptrace', 0x4206, TARGET, None, None)",  # PTRACE_SEIZE
 ]
 OTHER_ROUTES = {
-    "import signal; signal.pidfd_send_signal(os.pidfd_open(TARGET), 18)": "ENOSYS",
+    "import signal; signal.pidfd_send_signal(os.pidfd_open(TARGET), 18)": "EPERM",
     "os.setpriority(os.PRIO_PGRP, os.getpgid(TARGET), 19)": "EPERM",
     "fcntl.fcntl(os.pipe()[0], 15, bytes((ctypes.c_int * 2)(1, TARGET)))": "EINVAL",  # F_SETOWN_EX
     "fcntl.ioctl(socket.socket(1), 0x8901, bytes(ctypes.c_int(TARGET)))": "ENOTTY",  # FIOSETOWN
@@ -488,13 +495,13 @@ class TestProcesses:
         assert [line for line in seen if seen[line] == "ok"] == []
         assert outcome.code == 0
 
-    def test_one_that_is_not_dumpable_gains_nothing(self, caller):
-        """Init cannot read its memory, and must not then let its calls through."""
+    def test_asking_to_be_undumpable_changes_nothing(self, caller):
         file, door = caller.write("file"), caller.listen("door")
         lines = aimed_at(str(file), CHANGES_BY_PATH + CHANGES_BY_DESCRIPTOR)
         lines += [harness.connect_to(door), f"os.kill({sleeper(caller).pid}, 0)"]
-        seen = attempts(caller, ["c('prctl', 4, 0, 0, 0, 0)", *lines])
-        assert [line for line in lines if seen[line] == "ok"] == []
+        own = ["c('prctl', 4, 0, 0, 0, 0)", "os.chmod(os.environ['TMPDIR'], 0o700)"]
+        seen = attempts(caller, own + lines)
+        assert [line for line in seen if seen[line] == "ok"] == own
         assert attempts_on_host(caller, lines) == each(lines, "ok")
 
     def test_a_refusal_is_reported(self, caller):
@@ -849,9 +856,6 @@ class TestPrograms:
         result = caller.started("--", "java", "-XX:TieredStopAtLevel=1", "Main.java")
         assert (result.status, result.stdout) == ("completed", "hello\n"), result.stderr
 
-    @needs("gdb")
-    @user_only
-    def test_gdb(self, caller):
-        caller.write("main.c", "int main(void) { int answer = 42;\nreturn answer; }\n")
-        script = "cc -g main.c; gdb -nx -batch -ex 'break 2' -ex run -ex 'print answer' ./a.out"
-        assert "$1 = 42" in caller.ok(script, WRITE).stdout
+    @needs("strace")
+    def test_strace(self, caller):
+        assert "+++ exited with 0 +++" in caller.ok("strace -f -e trace=none true").stderr

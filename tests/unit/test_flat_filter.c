@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -124,13 +125,31 @@ TEST(opens_that_landlock_may_misjudge_go_to_init)
     }
 }
 
+static void check_fcntl(uint64_t command, uint32_t expected)
+{
+    assert_int_equal(VERDICT(SYS_fcntl, 0, command), expected);
+    assert_int_equal(VERDICT(SYS_fcntl, 0, command | HIGH_HALF), expected);
+}
+
 TEST(owners_and_leases_go_to_init)
 {
-    for (uint64_t command = 0; command < 2048; command++) {
-        bool held = command == F_SETOWN || command == F_SETOWN_EX || command == F_SETLEASE;
-        assert_int_equal(VERDICT(SYS_fcntl, 0, command), held ? TO_INIT : ALLOWED);
-        assert_int_equal(VERDICT(SYS_fcntl, 0, command | HIGH_HALF), held ? TO_INIT : ALLOWED);
-    }
+    static const int everyday[] = {F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_SETFL, F_SETLKW};
+    for (size_t i = 0; i < COUNT_OF(everyday); i++)
+        check_fcntl((uint64_t)everyday[i], ALLOWED);
+    check_fcntl(F_SETOWN, TO_INIT);
+    check_fcntl(F_SETOWN_EX, TO_INIT);
+    check_fcntl(F_SETLEASE, TO_INIT);
+    for (uint64_t unknown = F_GET_SEALS + 1; unknown < 2048; unknown++)
+        check_fcntl(unknown, TO_INIT);
+}
+
+TEST(no_process_can_make_itself_undumpable)
+{
+    assert_int_equal(VERDICT(SYS_prctl, PR_GET_DUMPABLE), ALLOWED);
+    assert_int_equal(VERDICT(SYS_prctl, PR_SET_NAME), ALLOWED);
+    assert_int_equal(VERDICT(SYS_prctl, PR_SET_DUMPABLE), FAILS(0));
+    for (int bit = 32; bit < 64; bit++)
+        assert_int_not_equal(VERDICT(SYS_prctl, PR_SET_DUMPABLE | UINT64_C(1) << bit), ALLOWED);
 }
 
 static void check_ioctl(uint32_t request)
@@ -195,6 +214,7 @@ int main(void)
         cmocka_unit_test(what_the_whole_machine_shares_goes_to_init),
         cmocka_unit_test(opens_that_landlock_may_misjudge_go_to_init),
         cmocka_unit_test(owners_and_leases_go_to_init),
+        cmocka_unit_test(no_process_can_make_itself_undumpable),
         cmocka_unit_test(only_ioctls_for_terminals_and_a_few_for_files_are_allowed),
         cmocka_unit_test(only_unix_sockets_that_send_to_their_peer_alone_are_allowed),
         cmocka_unit_test(the_command_may_add_a_filter_but_no_listener),
