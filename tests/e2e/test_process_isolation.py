@@ -5,6 +5,7 @@ The host's files, processes and sockets are all in sight here, so every target i
 """
 
 import contextlib
+import ctypes
 import fcntl
 import json
 import os
@@ -442,8 +443,11 @@ PROCESS_CHANGES = [
     "fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, -os.getpgid(TARGET))",
     "c('ptrace', 0x4206, TARGET, None, None)",  # PTRACE_SEIZE
 ]
+# Only Landlock can judge a signal that is sent by descriptor, and only from ABI 6.
+LANDLOCK_ABI = ctypes.CDLL(None).syscall(444, None, ctypes.c_size_t(0), 1)
+BY_PIDFD = "EPERM" if LANDLOCK_ABI >= 6 else "ENOSYS"
 OTHER_ROUTES = {
-    "import signal; signal.pidfd_send_signal(os.pidfd_open(TARGET), 18)": "EPERM",
+    "import signal; signal.pidfd_send_signal(os.pidfd_open(TARGET), 18)": BY_PIDFD,
     "os.setpriority(os.PRIO_PGRP, os.getpgid(TARGET), 19)": "EPERM",
     "fcntl.fcntl(os.pipe()[0], 15, bytes((ctypes.c_int * 2)(1, TARGET)))": "EINVAL",  # F_SETOWN_EX
     "fcntl.ioctl(socket.socket(1), 0x8901, bytes(ctypes.c_int(TARGET)))": "ENOTTY",  # FIOSETOWN
