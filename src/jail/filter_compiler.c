@@ -286,9 +286,10 @@ static scmp_filter_ctx make_flat_filter(void)
     /* If init died, a listener of the command's own could answer in its place. */
     ALLOW_IF(filter, "seccomp", LACKS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER));
     /* Init could not read the paths of an undumpable process, nor sampling its files. */
-    ALLOW_IF(filter, "prctl", SCMP_A0(SCMP_CMP_NE, PR_SET_DUMPABLE));
+    for (uint32_t bit = 1; bit; bit <<= 1)
+        ALLOW_IF(filter, "prctl", MASKED(0, bit, ~(uint32_t)PR_SET_DUMPABLE & bit));
     add_rule(filter, SCMP_ACT_ERRNO(0), "prctl",
-             (struct scmp_arg_cmp[]){SCMP_A0(SCMP_CMP_EQ, PR_SET_DUMPABLE)}, 1);
+             (struct scmp_arg_cmp[]){INT_IS(0, PR_SET_DUMPABLE)}, 1);
     allow_files_in_sight(filter);
     allow_sockets_in_sight(filter);
     return filter;

@@ -96,12 +96,15 @@ static void tell_of_leftovers(struct sandbox *sandbox, const char *inside, const
     const struct mount *mount = plan_find(&sandbox->view.plan, inside);
     auto_close int folder =
         mount->kind == MOUNT_PRIVATE ? open_forcibly(sandbox->jail.scratch, mount->text) : -1;
+    const char *name = !sandbox->view.plan.is_flat          ? inside
+                       : strcmp(inside, OUTPUT_FOLDER) == 0 ? "$HOLDFAST_OUTPUT"
+                                                            : "$HOLDFAST_WORKSPACE";
     struct listing listing = {.fd = folder};
     for (const struct dirent64 *entry; folder >= 0 && (entry = listing_next(&listing));) {
         if (is_patch(mount, entry->d_name))
             continue;
         strings_addf(&sandbox->result->notices,
-                     "Files left in %s went with the sandbox. To keep them: %s", inside, fix);
+                     "Files left in %s went with the sandbox. To keep them: %s", name, fix);
         return;
     }
 }

@@ -17,13 +17,16 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "inside", "network", "terminal", "trees", "wire")
+pytest.register_assert_rewrite(
+    "without_namespaces", "harness", "inside", "network", "terminal", "trees", "wire"
+)
 
 import cgroups  # noqa: E402
 import machine  # noqa: E402
 from certificates import Certificates  # noqa: E402
 from harness import GATEWAY, Caller  # noqa: E402
 from network import Network  # noqa: E402
+from without_namespaces import as_in_docker  # noqa: E402, F401
 
 MARKERS = {
     "root_only": "the caller is root",
