@@ -14,7 +14,9 @@
 #define PREFIX "holdfast-"
 #define SUFFIX ".scope"
 #define SYSTEMD "org.freedesktop.systemd1"
-#define OBJECT "/org/freedesktop/systemd1"
+#define MANAGER_INTERFACE "org.freedesktop.systemd1.Manager"
+#define MANAGER "/org/freedesktop/systemd1"
+#define CALLERS_UNIT "/org/freedesktop/systemd1/unit/self"
 
 enum {
     PATIENCE_MS = 2000,
@@ -53,7 +55,7 @@ static int ask_for(const char *name, const struct cgroup_unit *from, uint64_t ta
     struct busctl_call call = {0};
     snprintf(pid, sizeof pid, "%d", getpid());
     snprintf(tasks, sizeof tasks, "%" PRIu64, tasks_max);
-    BUSCTL_ADD(&call, "--", "call", SYSTEMD, OBJECT, SYSTEMD ".Manager", "StartTransientUnit",
+    BUSCTL_ADD(&call, "--", "call", SYSTEMD, MANAGER, MANAGER_INTERFACE, "StartTransientUnit",
                "ssa(sv)a(sa(sv))", name, "fail", count);
     snprintf(count, sizeof count, "%d", add_properties(&call, from, pid, tasks));
     BUSCTL_ADD(&call, "0");
@@ -86,7 +88,7 @@ bool cgroup_scope_unit_is_delegated(const struct cgroup_unit *unit)
 {
     const char *interface = ends_with(unit->path, SUFFIX) ? SYSTEMD ".Scope" : SYSTEMD ".Service";
     struct busctl_call call = {0};
-    BUSCTL_ADD(&call, "get-property", SYSTEMD, OBJECT "/unit/self", interface, "Delegate");
+    BUSCTL_ADD(&call, "get-property", SYSTEMD, CALLERS_UNIT, interface, "Delegate");
     return busctl_run(&call, now_ms() + PATIENCE_MS) == 0 && strcmp(call.answer, "b true\n") == 0;
 }
 

@@ -2,7 +2,9 @@
 #include "fuzz.h"
 
 #include "base/path.h"
+#include "base/text.h"
 #include "jail/cgroup_home.h"
+#include "jail/cgroup_unit.h"
 
 static struct host_mount items[] = {
     {"/", "/cg/unified", "cgroup2", "rw"},
@@ -10,6 +12,15 @@ static struct host_mount items[] = {
     {"/docker/ab", "/cg/memory", "cgroup", "rw,memory"},
 };
 static const char *const controllers[COUNT_OF(items)] = {"", "cpu", "memory"};
+
+/* The unit and its slice are the cgroup itself, or are above it. */
+static void check_unit(const char *cgroup, uid_t uid)
+{
+    struct cgroup_unit unit;
+    cgroup_unit_of(cgroup, uid, &unit);
+    assert(starts_with(cgroup, unit.path));
+    assert(starts_with(unit.path, unit.slice) || strcmp(unit.slice, "/") == 0);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -19,6 +30,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t i = 0; i < COUNT_OF(items); i++)
         if (cgroup_home_find(membership, &mounts, controllers[i], path) == 0)
             assert(path_within(path, items[i].point) && !strchr(path, '\n'));
+    if (cgroup_home_name(membership, "", path) == 0) {
+        check_unit(path, 0);
+        check_unit(path, 1000);
+    }
     int unmounted = cgroup_home_find(membership, &mounts, "pids", path);
     assert(unmounted == -ENOENT);
     return 0;

@@ -5,6 +5,7 @@ unit_tests = [
     'capture',
     'certificates',
     'cgroup_home',
+    'cgroup_unit',
     'channel',
     'decide',
     'dns',
