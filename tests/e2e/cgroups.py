@@ -83,6 +83,19 @@ def systemctl(*arguments):
     subprocess.run(["systemctl", *arguments], check=True, timeout=PATIENCE)
 
 
+def start_systemd(uid):
+    """The system's bus, and this user's systemd and bus."""
+    systemctl("start", "dbus.service", f"user@{uid}.service")
+    # The first call starts the user's bus, which under emulation takes longer than holdfast waits.
+    ping = ["busctl", "--user", "--quiet", "call", "org.freedesktop.systemd1", "/"]
+    ping += ["org.freedesktop.DBus.Peer", "Ping"]
+    subprocess.run(ping, user=uid, group=uid, env=user_bus(uid), check=True, timeout=PATIENCE)
+
+
+def user_bus(uid):
+    return {"XDG_RUNTIME_DIR": f"/run/user/{uid}"}
+
+
 def as_root(caller):
     return functools.partial(caller.spawn, as_caller=False)
 
@@ -96,6 +109,7 @@ def hold_unit(caller, start, *options):
 
 def log_in(caller, *options):
     """Makes the scope that logind would."""
+    caller.env.update(user_bus(caller.uid))
     names = (f"--slice=user-{caller.uid}.slice", f"--unit=session-{new_name()}.scope")
     return hold_unit(caller, as_root(caller), "--scope", *names, *options)
 
