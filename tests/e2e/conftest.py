@@ -59,6 +59,13 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("caller", accounts, indirect=True)
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Guests that run side by side each take a part: $HOLDFAST_TEST_PART is 0/2 or 1/2."""
+    index, count = map(int, os.environ.get("HOLDFAST_TEST_PART", "0/1").split("/"))
+    items[:] = items[index::count]
+
+
 def pytest_runtest_setup(item):
     for name in ("root_only", "needs_root"):
         if item.get_closest_marker(name) and not machine.IS_ROOT:

@@ -40,6 +40,10 @@ root_only = pytest.mark.root_only
 user_only = pytest.mark.user_only
 needs_root = pytest.mark.needs_root
 on_disk = pytest.mark.on_disk
+guest = pytest.mark.guest
+needs_layers_in_memory = pytest.mark.skipif(
+    not machine.tmpfs_has_user_attributes(), reason="needs Linux 6.6, to keep changes on a tmpfs"
+)
 needs_cgroup_v1 = pytest.mark.skipif(
     not machine.own_v1_cgroups(), reason="needs cgroup v1 hierarchies that it may write to"
 )
@@ -249,6 +253,10 @@ class Caller:
 
     def mount_empty(self, name, kind="tmpfs"):
         return self.own(self.mount(name, "-t", kind, "-o", "mode=755", kind))
+
+    def need_idmapped_tmpfs(self):
+        if self.is_root and machine.kernel_version() < (6, 3):
+            pytest.skip("needs Linux 6.3, to grant a tmpfs for root")
 
     def mount_stacked(self, name):
         """An overlay on an overlay, on which the kernel will stack no third."""

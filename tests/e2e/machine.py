@@ -2,8 +2,10 @@
 
 import contextlib
 import ctypes
+import errno
 import fcntl
 import os
+import re
 import select
 import signal
 import socket
@@ -48,6 +50,10 @@ def mount(*arguments):
 
 def unmount(place):
     subprocess.run(["umount", "--no-mtab", "--lazy", place], check=True)
+
+
+def kernel_version():
+    return tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
 
 def tmpfs_has_user_attributes():
@@ -120,6 +126,9 @@ def descendants(ancestor):
     found = []
     for pid in pids:
         pids.extend(children.get(pid, []))
-        with contextlib.suppress(ProcessLookupError):
+        try:
             found.append(Process(pid))
+        except OSError as error:  # Older kernels say EINVAL of one that is being reaped.
+            if error.errno not in (errno.ESRCH, errno.EINVAL):
+                raise
     return found

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 import time
 from pathlib import Path
 
@@ -18,30 +17,23 @@ from cgroups import (
     means,
     open_terminal,
     sandbox_folder,
-    systemctl,
 )
 from harness import USER, Result, root_only, user_only
 from machine import PATIENCE, wait_until
 
-# One at a time, since they stop systemd and count its scopes.
-pytestmark = [pytest.mark.guest, cgroups.guest_only, pytest.mark.xdist_group("systemd")]
+# They stop systemd and count its scopes, so they need the guest to themselves.
+pytestmark = [pytest.mark.guest, cgroups.guest_only]
 
 MANAGER = cgroups.TOP / f"user.slice/user-{USER}.slice/user@{USER}.service"
-USER_BUS = {"XDG_RUNTIME_DIR": f"/run/user/{USER}"}
 
 
 @pytest.fixture(scope="module", autouse=True)
 def systemd():
-    systemctl("start", "dbus.service", f"user@{USER}.service")
-    # The first call starts the user's bus, which under emulation takes longer than holdfast waits.
-    ping = ["busctl", "--user", "--quiet", "call", "org.freedesktop.systemd1", "/"]
-    ping += ["org.freedesktop.DBus.Peer", "Ping"]
-    subprocess.run(ping, user=USER, group=USER, env=USER_BUS, check=True, timeout=PATIENCE)
+    cgroups.start_systemd(USER)
 
 
 @pytest.fixture(autouse=True)
 def leaves_no_scope(caller):
-    caller.env.update({} if caller.is_root else USER_BUS)
     yield
     caller.cleanup.close()
     wait_until(lambda: not holdfast_scopes(), "the scopes to go")

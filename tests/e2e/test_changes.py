@@ -5,7 +5,7 @@ import stat
 from pathlib import Path
 
 import pytest
-from harness import CANARY, both_layers, on_disk
+from harness import CANARY, both_layers, guest, on_disk
 from trees import KeptSet, kept_sets, snapshot
 
 pytestmark = both_layers
@@ -188,6 +188,7 @@ def test_a_link_is_kept_and_not_what_it_points_at(caller, layer):
     assert CANARY.encode() not in kept.data
 
 
+@guest
 def test_an_overlays_marks_cannot_be_forged(caller, layer):
     caller.write("dir/file")
     code = """

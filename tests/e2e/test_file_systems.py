@@ -1,7 +1,7 @@
 """Projects and state folders where an overlay or an idmapped mount cannot serve."""
 
 import pytest
-from harness import CANARY, needs_root, root_only, user_only
+from harness import CANARY, guest, needs_root, root_only, user_only
 from trees import KeptSet, snapshot
 
 pytestmark = needs_root
@@ -21,11 +21,13 @@ def assert_copy_on_write(caller, *flags):
 
 
 @pytest.mark.parametrize("kind", ["tmpfs", "ramfs"])
+@guest
 def test_a_project_in_memory(caller, kind):
     caller.mount_empty(".", kind)
     assert_copy_on_write(caller)
 
 
+@guest
 def test_a_project_that_cannot_be_overlaid(caller):
     caller.mount_stacked(".")
     assert_copy_on_write(caller)
@@ -45,6 +47,8 @@ def test_a_project_on_a_read_only_mount(caller):
 
 @pytest.mark.parametrize("mode", ["review", "read", "write"])
 def test_a_project_on_a_mount_with_locked_flags(caller, mode):
+    if mode == "write":
+        caller.need_idmapped_tmpfs()
     caller.own(caller.mount(".", "-t", "tmpfs", "-o", "nosuid,nodev,noexec,noatime,mode=755", "x"))
     assert caller.sees(caller.write("file"), "--workdir", mode)
 
@@ -56,11 +60,13 @@ def test_a_read_only_project_with_a_mount_below_hides_its_env_file(caller):
 
 
 @pytest.mark.parametrize("flag", ["--storage=100M", "--storage=2G"], ids=["memory", "disk"])
+@guest
 def test_a_state_folder_without_extended_attributes(caller, flag):
     caller.mount_empty(caller.state, "ramfs")
     assert_copy_on_write(caller, flag)
 
 
+@guest
 def test_a_state_folder_on_an_overlay(caller):
     caller.mount_stacked(caller.state)
     assert_copy_on_write(caller, "--storage=2G")
@@ -88,6 +94,7 @@ def test_an_ordinary_user_needs_no_mapped_ids(caller):
 
 
 def test_a_mount_made_on_the_host_during_the_run_does_not_appear(caller):
+    caller.need_idmapped_tmpfs()
     shared = caller.mount("~/data", "-t", "tmpfs", "--make-shared", "tmpfs")
     caller.mkdir(shared / "later")
     job = caller.pause("", f"cat {shared}/later/file", "--write", shared)
@@ -96,6 +103,7 @@ def test_a_mount_made_on_the_host_during_the_run_does_not_appear(caller):
 
 
 def test_the_sandboxs_mounts_do_not_reach_the_host(caller):
+    caller.need_idmapped_tmpfs()
     caller.own(caller.mount(".", "-t", "tmpfs", "-o", "mode=755", "--make-shared", "tmpfs"))
     caller.write(".env"), caller.write("a/key"), caller.write(".envrc")
     before = caller.on_host("cat /proc/self/mountinfo")

@@ -5,7 +5,7 @@ import signal
 import stat
 
 import pytest
-from harness import CANARY, needs_root, user_only
+from harness import CANARY, needs_layers_in_memory, needs_root, user_only
 from reviewing import (
     NEW_REPOSITORY,
     assert_harmless,
@@ -159,6 +159,7 @@ class TestOutput:
         result = collect(caller, f"touch f; mkdir -p {'d/' * 300}; touch {'d/' * 300}f")
         assert paths(result.outputs) == ["f"] and "not collected" in result.said
 
+    @needs_layers_in_memory
     def test_the_storage_limit_bounds_them(self, caller):
         script = "yes | head -c 8M > /output/f"
         assert caller.sh(script, "--storage=4M", "--output=out").status == "storage_limit"

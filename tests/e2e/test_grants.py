@@ -211,6 +211,7 @@ def test_many_grants(caller):
 
 @needs_root
 def test_mounts_below_a_grant_follow_it(caller, data):
+    caller.need_idmapped_tmpfs()
     volume = caller.mount_empty(data / "a/volume")
     caller.write(volume / "file"), caller.link(data / "a/link", "volume/file")
     assert caller.prints(f"cat {data}/file {data}/a/link", "--read", data) == CANARY * 2
@@ -228,6 +229,8 @@ def test_a_read_only_mount_stays_so_under_write(caller, data):
 @needs_root
 @pytest.mark.parametrize("flag", ["--read", "--write"])
 def test_a_device_in_a_grant_does_not_open(caller, data, flag):
+    if flag == "--write":
+        caller.need_idmapped_tmpfs()
     caller.mount_empty(data)
     os.mknod(data / "zero", 0o020666, os.stat("/dev/zero").st_rdev)
     assert caller.attempt_on_host(f"open('{data}/zero')") == "ok"

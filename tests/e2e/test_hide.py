@@ -151,6 +151,8 @@ def test_a_system_file_can_be_hidden(caller):
 @needs_root
 @pytest.mark.parametrize("flag", ["--read", "--write"])
 def test_hiding_reaches_into_mounts_below_a_grant(caller, flag):
+    if flag == "--write":
+        caller.need_idmapped_tmpfs()
     caller.mount_empty("~/data/volume")
     for name in ("a.pem", "plain", "volume/b.pem", "volume/plain"):
         caller.write(f"~/data/{name}")

@@ -5,8 +5,8 @@ import shlex
 
 import machine
 import pytest
-from cgroups import needs_cgroups
-from harness import USER, Result, needs_cgroup_v1, needs_root, on_disk, root_only, user_only
+from cgroups import IN_GUEST, needs_cgroups
+from harness import USER, Result, guest, needs_cgroup_v1, needs_root, on_disk, root_only, user_only
 
 pytestmark = pytest.mark.delegated_too
 
@@ -80,6 +80,7 @@ class TestWallTime:
 
 
 class TestCpuTime:
+    @guest
     def test_hit(self, caller):
         result = caller.sh(spin(5), "--cpu-time", "200ms")
         assert_stopped_by(result, "cpu_limit", "--cpu-time")
@@ -101,6 +102,7 @@ class TestCpuTime:
 class TestMemory:
     LIMIT = "--memory=128M"
 
+    @guest
     def test_hit(self, caller):
         result = caller.sh(hold(300), self.LIMIT)
         assert_stopped_by(result, "memory_limit", "--memory")
@@ -111,6 +113,7 @@ class TestMemory:
         script = f"for i in 1 2 3 4; do {hold(50)} & done; wait -n"
         assert caller.sh(script, self.LIMIT).status == "memory_limit"
 
+    @guest
     def test_survived(self, caller):
         assert_survived(caller.sh(f"{hold(300)}; true", self.LIMIT), "memory", "--memory")
 
@@ -133,7 +136,7 @@ class TestMemory:
     )
     def test_counts_every_kind(self, caller, code):
         program = f"import ctypes, mmap, os, time\nblock = b'x' * (1 << 20)\n{code}\ntime.sleep(5)"
-        result = caller.run(self.LIMIT, "python3", "-Sc", program)
+        result = caller.run(self.LIMIT, "--workdir=none", "python3", "-Sc", program)
         assert result.status == "memory_limit", result.stderr
 
     def test_pages_shared_after_a_fork_count_once(self, caller):
@@ -157,6 +160,7 @@ class TestMemory:
         result = caller.sh("head -c 200M /dev/zero > big; exit 3", self.LIMIT, "--workdir=write")
         assert (result.status, result.denials) == ("failed", [])
 
+    @guest
     def test_a_kill_of_the_commands_own_is_not_blamed_on_it(self, caller):
         code = "import os; held = b'x' * (70 << 20); os.kill(os.getpid(), 9)"
         assert caller.py(code, self.LIMIT).status == "crashed"
@@ -166,10 +170,12 @@ class TestMemory:
 
 
 class TestProcesses:
+    @guest
     def test_hit(self, caller):
         result = caller.sh(f"exec {crowd(11)}", "--processes", "10")
         assert_stopped_by(result, "process_limit", "--processes")
 
+    @guest
     def test_exactly_as_many_as_the_limit_may_run(self, caller):
         assert caller.sh(f"exec {crowd(10)}", "--processes", "10").status == "completed"
 
@@ -184,6 +190,7 @@ class TestProcesses:
         """
         assert caller.py(code, "--processes", "10").status == "process_limit"
 
+    @guest
     def test_survived(self, caller):
         code = """
             import os, time
@@ -211,6 +218,7 @@ class TestProcesses:
         assert caller.sh("exit 3", "--processes", "1").status == "failed"
         assert caller.sh("echo cannot fork >&2; exit 1", "--processes", "10").status == "failed"
 
+    @pytest.mark.skipif(IN_GUEST, reason="emulation cannot start 512 programs in time")
     def test_there_is_one_by_default(self, caller):
         caller.program("crowd", "for i in $(seq 600); do sleep 30 & done")
         assert caller.run("./crowd").status == "process_limit"
@@ -229,6 +237,7 @@ class TestStorage:
         assert_stopped_by(result, "storage_limit", "--storage")
 
     @on_disk
+    @guest
     def test_covers_all_places_together(self, caller, storage):
         script = (
             "for d in . /tmp ~ /dev/shm; do head -c 6M /dev/zero > $d/f || exit; done; sleep 10"
@@ -309,6 +318,7 @@ class TestCores:
 
     @root_only
     @needs_cgroups
+    @guest
     def test_a_fraction_is_enforced_with_one(self, caller):
         result = caller.ok(spin(0.3), "--cpus", "0.25")
         assert result.enforced["cpu"] == "cgroup"
@@ -347,6 +357,7 @@ class TestEnforced:
 
     @root_only
     @needs_cgroups
+    @guest
     def test_root_gets_cgroups(self, caller):
         enforced = caller.run("--cpu-time=1m", "true").enforced
         assert {enforced[name] for name in LIMITED} == {"cgroup"}

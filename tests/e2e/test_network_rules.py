@@ -5,7 +5,7 @@ import itertools
 
 import name_server
 import pytest
-from harness import needs_root, user_only
+from harness import guest, needs_root, user_only
 from inside import Inside
 from network import LISTED, MADE_UP_IPV6, PRIVATE, SEARCH_DOMAIN, SERVER, allow, fix_for
 from wire import assert_joined
@@ -43,6 +43,7 @@ def test_a_refused_name_is_never_looked_up(net):
     assert net.names.asked == {"a.api.test"}
 
 
+@guest
 def test_there_is_no_route_around_the_gateway(net):
     server, name_port = net.listen(7000), (name_server.ADDRESS, 53)
     inside = net.sandbox(*allow("api.test:7000"))

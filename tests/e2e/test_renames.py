@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from harness import CANARY
+from harness import CANARY, guest, needs_layers_in_memory
 from trees import KeptSet, snapshot
 
 START = """
@@ -59,6 +59,7 @@ def test_a_rename_ends_as_it_would_outside(caller, case):
     assert after == snapshot(caller.project)
 
 
+@guest
 def test_times_survive_a_rename(caller):
     caller.on_host(f"{START}\n    touch -d @1000000000 old/a old/sub old")
     script = "python3 -Sc \"import os; os.rename('old', 'new')\"; stat -c %Y new new/sub new/a"
@@ -75,12 +76,14 @@ def test_a_process_in_the_folder_finds_it_under_the_new_name(caller):
     assert caller.prints('top=$PWD; cd old; mv ../old ../new; cat "$top/new/file"') == CANARY
 
 
+@guest
 def test_a_rename_out_of_the_project_is_across_devices(caller):
     caller.write("old/file")
     assert caller.attempt("os.rename('old', '/tmp/new')") == "EXDEV"
     assert caller.prints("mv old /tmp/new; cat /tmp/new/file") == CANARY
 
 
+@needs_layers_in_memory
 def test_a_rename_that_finds_no_room_leaves_the_folder_whole(caller):
     for number in range(8):
         caller.write(f"old/{number}", os.urandom(1 << 20))

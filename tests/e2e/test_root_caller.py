@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from harness import CANARY, COLLEAGUE, USER, root_only
+from harness import CANARY, COLLEAGUE, USER, guest, root_only
 
 pytestmark = root_only
 
@@ -30,6 +30,7 @@ def test_system_files_that_only_root_may_read_stay_closed(caller, mode, flags):
 
 
 def test_such_a_file_opens_when_it_is_granted_by_name(caller):
+    caller.need_idmapped_tmpfs()
     caller.mount_empty("/opt")
     path = caller.write("/opt/service/key", mode=0o600)
     assert not caller.sees(path)
@@ -58,6 +59,7 @@ def test_what_is_written_belongs_to_root(caller, mode):
     assert (info.st_uid, info.st_gid) == (0, 0)
 
 
+@guest
 def test_what_is_written_in_a_users_folder_belongs_to_that_user(caller):
     os.chown(caller.project, USER, USER)
     caller.ok("touch made", "--workdir=write")

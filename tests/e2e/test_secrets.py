@@ -9,7 +9,7 @@ import re
 import urllib.parse
 
 import pytest
-from harness import needs_root, user_only
+from harness import guest, needs_root, user_only
 from machine import Process
 from network import PRIVATE, allow
 from web_servers import PAGE, start_git_server, start_nginx
@@ -73,6 +73,7 @@ def memory_holds(process, text):
     return False
 
 
+@guest
 def test_the_value_is_put_into_headers_and_basic_logins(site, inside, stand_in):
     assert stand_in != VALUE and len(stand_in) == len(VALUE)
 

@@ -5,7 +5,7 @@ import shutil
 import stat
 
 import pytest
-from harness import COLLEAGUE, both_layers, needs_root, user_only
+from harness import COLLEAGUE, both_layers, guest, needs_root, user_only
 from trees import KeptSet
 
 WRITE = "--workdir=write"
@@ -64,6 +64,7 @@ def test_a_folder_may_hand_down_its_group(caller):
     assert (mode_of(caller, "team"), mode_of(caller, "team/inner")) == (0o3775, 0o2755)
 
 
+@guest
 def test_unpacking_a_setuid_program_works(caller):
     caller.write("program", mode=0o4755)
     caller.on_host("tar cf archive program; rm program")

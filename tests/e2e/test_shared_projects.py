@@ -3,7 +3,17 @@
 import os
 
 import pytest
-from harness import CANARY, COLLEAGUE, TEAM, USER, both_layers, needs_root, root_only, user_only
+from harness import (
+    CANARY,
+    COLLEAGUE,
+    TEAM,
+    USER,
+    both_layers,
+    guest,
+    needs_root,
+    root_only,
+    user_only,
+)
 from trees import snapshot
 
 pytestmark = needs_root
@@ -51,6 +61,7 @@ def test_a_shared_project_that_is_only_read_has_no_changes(caller):
     assert caller.ok("grep -r .").changes == []
 
 
+@guest
 def test_a_shared_project_keeps_its_secrets_hidden(caller):
     caller.write(".env"), caller.write("src/key")
     hand_over(caller.project, COLLEAGUE, TEAM)

@@ -4,7 +4,7 @@ import os
 import socket
 
 import pytest
-from harness import CANARY, connect_to, needs_root
+from harness import CANARY, connect_to, guest, needs_root
 
 
 def assert_out_of_reach(caller, path, *flags):
@@ -47,6 +47,7 @@ def test_a_socket_in_the_project(caller, mode):
     assert caller.ok("true", mode).changes == []
 
 
+@guest
 def test_a_socket_in_a_read_grant(caller):
     path = caller.listen("~/data/deep/socket")
     assert_out_of_reach(caller, path, "--read", "~/data")
@@ -64,6 +65,7 @@ def test_a_socket_that_is_granted_by_name_is_in_reach(caller, flag):
     assert caller.attempt(connect_to(path), flag, path) == "ok"
 
 
+@guest
 def test_a_socket_made_during_the_run(caller):
     path = caller.mkdir("~/data") / "socket"
     probe = f'python3 -Sc "import socket; {connect_to(path)}"'

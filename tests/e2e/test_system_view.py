@@ -40,6 +40,8 @@ def test_private_folders_start_empty_every_time(caller, folder):
 
 @pytest.mark.parametrize("folder", ["/tmp", "/var/tmp", "/dev/shm"])
 def test_the_hosts_temporary_folders_are_not_shown(caller, folder):
+    if folder == "/dev/shm":
+        caller.need_idmapped_tmpfs()
     with tempfile.NamedTemporaryFile("w", dir=folder) as file:
         Path(caller.own(file.name)).write_text(CANARY)
         assert not caller.sees(file.name)

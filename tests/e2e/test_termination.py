@@ -7,7 +7,7 @@ import cgroups
 import machine
 import pytest
 from cgroups import needs_cgroups
-from harness import root_only
+from harness import guest, root_only
 from machine import PATIENCE, wait_until
 from trees import kept_sets
 
@@ -40,12 +40,14 @@ def end_of(caller, job):
     return caller.resume(job)
 
 
+@guest
 def test_an_exit_ends_every_process(caller):
     job, family = start_family(caller)
     assert caller.resume(job).status == "completed"
     assert have_ended(family)
 
 
+@guest
 def test_a_timeout_ends_every_process(caller):
     job = caller.start(f"{FAMILY} sleep 100", "--timeout=1s")
     family = []
@@ -109,6 +111,7 @@ def test_a_signal_ends_the_wait_for_a_reader(caller):
 
 
 @pytest.mark.parametrize("flag", ["--copy=auto", "--copy=always"])
+@guest
 def test_killing_holdfast_ends_every_process_and_a_later_run_tidies_up(caller, flag):
     job, family = start_family(caller, flag)
     job.signal(signal.SIGKILL)
@@ -127,6 +130,7 @@ def test_killing_holdfast_while_it_starts_leaves_no_process(caller):
     wait_until(lambda: caller.spawn("pgrep", "-f", pattern).finish().code == 1, "them to end")
 
 
+@guest
 def test_killing_init_is_not_taken_for_the_commands_doing(caller):
     job, family = start_family(caller)
     family[0].kill()
@@ -145,6 +149,7 @@ def cgroups_of(job):
 
 @root_only
 @needs_cgroups
+@guest
 def test_a_run_removes_its_cgroups(caller):
     job = caller.pause(FAMILY, "")
     folders = cgroups_of(job)
@@ -154,6 +159,7 @@ def test_a_run_removes_its_cgroups(caller):
 
 @root_only
 @needs_cgroups
+@guest
 def test_a_later_run_removes_the_cgroups_of_one_that_was_killed(caller):
     job = caller.pause(FAMILY, "")
     folders = cgroups_of(job)

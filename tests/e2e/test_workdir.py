@@ -3,7 +3,15 @@
 import os
 
 import pytest
-from harness import CANARY, both_layers, needs_root, on_disk, user_only
+from harness import (
+    CANARY,
+    both_layers,
+    guest,
+    needs_layers_in_memory,
+    needs_root,
+    on_disk,
+    user_only,
+)
 from trees import KeptSet, kept_sets, snapshot
 
 EDIT = "echo new > edited; rm removed; touch added; cat edited"
@@ -19,6 +27,7 @@ def before(caller):
 
 @on_disk
 @pytest.mark.parametrize("flags", [[], ["--workdir=review"], ["--copy=always"], ["--storage=2G"]])
+@guest
 def test_review_keeps_the_changes_aside(caller, before, flags):
     result = caller.ok(f"pwd; {EDIT}", *flags)
     assert (result.stdout, result.changed) == (f"{caller.project}\nnew\n", EDITS)
@@ -37,12 +46,14 @@ def test_discard_lists_the_changes_and_keeps_none(caller, before, flag, layer):
 
 
 @on_disk
+@guest
 def test_write_changes_the_real_folder(caller, before):
     assert caller.ok(EDIT, "--workdir", "write").changes == []
     assert set(snapshot(caller.project)) == {"added", "edited", "untouched"}
     assert caller.content("edited") == "new\n"
 
 
+@guest
 def test_read_changes_nothing(caller, before):
     result = caller.sh(EDIT, "--workdir", "read")
     assert result.stdout == CANARY
@@ -146,6 +157,7 @@ def test_work_is_kept_though_the_project_is_moved_during_the_run(caller, before,
 
 
 @needs_root
+@needs_layers_in_memory
 def test_changes_that_cannot_be_saved_fail_the_run(caller):
     caller.own(caller.mount(caller.state, "-t", "tmpfs", "-o", "size=64k,mode=700", "tmpfs"))
     outcome = caller.start("head -c 1M /dev/urandom > big", "--quiet").finish()
