@@ -8,8 +8,8 @@
 #include <stddef.h>
 
 enum {
-    PIPE_BYTES = 512 << 10,
-    PIPES_MAX = 8,
+    PIPE_BYTES = 1 << 20,
+    PIPES_MAX = 4,
 };
 
 struct pipe {

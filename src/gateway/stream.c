@@ -8,6 +8,12 @@
 
 #include "base/clock.h"
 
+enum {
+    STREAK_BYTES = 4 << 20,
+    STREAK_PAUSE_MS = 2,
+    WAKE_MARK_BYTES = PIPE_BYTES,
+};
+
 static void on_socket(evutil_socket_t fd, short what, void *argument)
 {
     struct stream *stream = argument;
@@ -110,12 +116,38 @@ void stream_fill(struct stream *stream)
     }
 }
 
+static void set_wake_mark(struct stream *stream, int bytes)
+{
+    setsockopt(stream->fd, SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof bytes);
+}
+
+/* Being woken for each packet of a long transfer costs more than moving it. */
+static void note_streak(struct stream *stream, size_t length)
+{
+    uint64_t now = now_ms();
+    if (stream->streak < STREAK_BYTES && now > stream->streak_ends_ms)
+        stream->streak = 0;
+    if (stream->streak < STREAK_BYTES && (stream->streak += length) >= STREAK_BYTES)
+        set_wake_mark(stream, WAKE_MARK_BYTES);
+    stream->streak_ends_ms = now + STREAK_PAUSE_MS;
+}
+
+/* The last bytes may be too few to wake us. Lowering the mark does, if there are any. */
+static void watch_streak(struct stream *stream)
+{
+    if (stream->streak >= STREAK_BYTES && waker_is_past(stream->waker, stream->streak_ends_ms)) {
+        stream->streak = 0;
+        set_wake_mark(stream, 1);
+    }
+}
+
 static uint64_t splice_in(struct stream *from, struct stream *to, uint64_t most)
 {
     ssize_t outcome = or_errno(splice(from->fd, NULL, to->pipe->ends[1], NULL,
                                       smaller(most, PIPE_BYTES), SPLICE_F_NONBLOCK));
     if (outcome > 0) {
         note_read(from, outcome);
+        note_streak(from, (size_t)outcome);
         return to->pipe->length = (size_t)outcome;
     }
     pipe_give_back(&to->pipe);
@@ -175,6 +207,7 @@ static void send_end(struct stream *stream)
 
 void stream_flush(struct stream *stream)
 {
+    watch_streak(stream);
     size_t sent = 0;
     /* A buffer that lacked memory has a gap, and must not be sent. */
     bool fails = stream->out.failed;

@@ -35,6 +35,8 @@ struct stream {
     bool may_write;
     bool wants_end;
     bool is_bulk;
+    uint64_t streak; /* bytes spliced since the last pause */
+    uint64_t streak_ends_ms;
 };
 
 #define STREAM_CLOSED ((struct stream){.fd = -1})
@@ -54,6 +56,7 @@ bool stream_start_tls(struct stream *stream, SSL *tls);
 bool stream_shake_hands(struct stream *stream);
 
 void stream_fill(struct stream *stream);
+/* Sends what it can. It is also the call that every round makes, so it keeps the time. */
 void stream_flush(struct stream *stream);
 
 /* Moves up to `most` bytes as they are, and returns how many. */
