@@ -1,6 +1,7 @@
 #include "host/programs.h"
 
 #include <fcntl.h>
+#include <string.h>
 
 #include "base/io.h"
 #include "base/path.h"
@@ -17,7 +18,10 @@ int private_program_find(const char *name, char *path, struct error *error)
     char own[PATH_MAX];
     char folder[PATH_MAX];
     int status = own_program_find(own);
-    for (size_t i = 0; status >= 0 && i < COUNT_OF(places); i++)
+    /* Above a build folder lies a project, which a sandbox may have written. */
+    bool is_installed =
+        status >= 0 && path_clean(folder, own, "..") == 0 && strcmp(path_last(folder), "bin") == 0;
+    for (size_t i = is_installed ? 0 : 1; status >= 0 && i < COUNT_OF(places); i++)
         if (path_clean(folder, own, places[i]) == 0 && path_join(path, folder, name) == 0 &&
             access(path, X_OK) == 0)
             return 0;

@@ -3,8 +3,10 @@
 
 #include "base/error.h"
 
+#define APPARMOR_PROGRAM "holdfast-apparmor"
+
 /* Both fill in PATH_MAX bytes. */
 int own_program_find(char *path);
 
-/* Looks in ../libexec/holdfast, and then beside holdfast, as in the build folder. */
+/* Looks in ../libexec/holdfast if holdfast is in a bin folder, and then beside it. */
 int private_program_find(const char *name, char *path, struct error *error);

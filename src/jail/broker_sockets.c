@@ -2,6 +2,7 @@
  * Unix sockets with names. Init binds or connects a socket of its own, and puts that in the place
  * of the caller's: borrowing the caller's takes pidfd_getfd, which container runtimes refuse.
  */
+#include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -11,6 +12,10 @@
 #include "base/path.h"
 #include "base/tree.h"
 #include "jail/broker.h"
+
+enum {
+    RETRY_MS = 5
+};
 
 /* Abstract names are shared with the whole host, so only paths will do. */
 static int read_socket_path(const struct notification *call, struct sockaddr_un *address)
@@ -102,8 +107,13 @@ static int connect_in_child(const struct notification *call, int own, int target
     pid_t pid = fork();
     if (pid != 0)
         return pid < 0 ? -EAGAIN : BROKER_ANSWERED;
-    fcntl(own, F_SETFL, 0);
-    notification_answer(call, connect_to(call, own, target, flags));
+    /* In turns, so that it gives up when the caller has gone. */
+    int status;
+    do {
+        poll(NULL, 0, RETRY_MS);
+        status = connect_to(call, own, target, flags);
+    } while (status == -EAGAIN && notification_is_waiting(call));
+    notification_answer(call, status);
     _exit(EXIT_SUCCESS);
 }
 

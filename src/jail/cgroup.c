@@ -47,6 +47,14 @@ static const struct cgroup_folder *make_folder(struct cgroup *cgroup, int *home,
     return &cgroup->folders[cgroup->count++];
 }
 
+/* A child of such a cgroup takes no process. */
+static bool is_threaded(int home)
+{
+    char type[32];
+    return read_setting(home, "cgroup.type", type, sizeof type) > 0 &&
+           strcmp(type, "domain\n") != 0;
+}
+
 int cgroup_make_v2(struct cgroup *cgroup, const char *id, const struct host_mounts *mounts)
 {
     snprintf(cgroup->name, sizeof cgroup->name, PREFIX "%s", id);
@@ -60,7 +68,8 @@ int cgroup_make_v2(struct cgroup *cgroup, const char *id, const struct host_moun
     auto_close int home = cgroup_place_choose(&cgroup->place, membership, mounts, id);
     if (home < 0)
         return -1;
-    const struct cgroup_folder *folder = make_folder(cgroup, &home, true);
+    const struct cgroup_folder *folder =
+        is_threaded(home) ? NULL : make_folder(cgroup, &home, true);
     if (!folder) {
         if (cgroup->place.must_restore)
             cgroup_home_restore(home);

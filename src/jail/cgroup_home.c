@@ -8,6 +8,7 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "base/tree.h"
 
 enum {
     MEMBERSHIP_BYTES_MAX = 1 << 20,
@@ -156,8 +157,21 @@ int cgroup_home_step_aside(int home)
     return status;
 }
 
+/* Another sandbox would lose its limits with the controllers. */
+static bool has_other_children(int home)
+{
+    auto_close int folder = open_beneath(home, "", LIST_FOLDER);
+    struct listing listing = {.fd = folder};
+    for (const struct dirent64 *entry; folder >= 0 && (entry = listing_next(&listing));)
+        if (entry->d_type == DT_DIR && starts_with(entry->d_name, "holdfast-"))
+            return true;
+    return false;
+}
+
 void cgroup_home_restore(int home)
 {
+    if (has_other_children(home))
+        return;
     struct members members;
     switch_controllers(home, false);
     if (list_ours(home, CGROUP_ASIDE "/cgroup.procs", &members))

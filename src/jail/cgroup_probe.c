@@ -36,8 +36,9 @@ static const struct {
                                  "see what `systemd-run --user --scope true` says, as root "
                                  "without --user"},
     [OBSTACLE_NO_CONTROLLER] = {"the memory, pids or cpu controller is not handed down this far",
-                                "under systemd, run `systemctl edit user@.service`, set "
-                                "Delegate=memory pids cpu and log in again"},
+                                "for a user under systemd, run `sudo systemctl edit "
+                                "user@.service`, set Delegate=memory pids cpu and log in again. "
+                                "Otherwise enable them in the parent's cgroup.subtree_control"},
     [OBSTACLE_NO_ENTRY] = {"a cgroup can be made, but no process can be started in it",
                            "allow clone3 in the container's seccomp profile"},
 };

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "jail/busctl.h"
 
+#define ID_CHARACTERS 12
 #define PREFIX "holdfast-"
 #define SUFFIX ".scope"
 #define SYSTEMD "org.freedesktop.systemd1"
@@ -94,5 +95,7 @@ bool cgroup_scope_unit_is_delegated(const struct cgroup_unit *unit)
 
 bool cgroup_scope_is_ours(const char *path)
 {
-    return starts_with(path_last(path), PREFIX) && ends_with(path, SUFFIX);
+    const char *name = path_last(path);
+    return starts_with(name, PREFIX) && ends_with(name, SUFFIX) &&
+           strlen(name) == strlen(PREFIX SUFFIX) + ID_CHARACTERS;
 }

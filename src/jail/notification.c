@@ -34,7 +34,7 @@ void notification_proceed(const struct notification *call)
 }
 
 /* If the caller died, its number may be another process's by now. */
-static bool still_waiting(const struct notification *call)
+bool notification_is_waiting(const struct notification *call)
 {
     return ioctl(call->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->request.id) == 0;
 }
@@ -47,7 +47,7 @@ int notification_read(const struct notification *call, uint64_t address, void *o
     ssize_t length = process_vm_readv((pid_t)call->request.pid, &here, 1, &there, 1, 0);
     if (length < 0)
         return negative_errno();
-    return still_waiting(call) ? (int)length : -ESRCH;
+    return notification_is_waiting(call) ? (int)length : -ESRCH;
 }
 
 int notification_read_path(const struct notification *call, uint64_t address, char *path)
@@ -68,7 +68,7 @@ int notification_open_fd(const struct notification *call, int fd)
     auto_close int handle = open(path, O_PATH | O_CLOEXEC);
     if (handle < 0)
         return errno == ENOENT ? -EBADF : -EPERM;
-    return still_waiting(call) ? move_fd(&handle) : -ESRCH;
+    return notification_is_waiting(call) ? move_fd(&handle) : -ESRCH;
 }
 
 /* Takes "/proc/self/fd/N", or another name for a descriptor, off the front of a path. */

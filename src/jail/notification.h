@@ -19,6 +19,8 @@ int notification_receive(int listener, struct notification *call);
 /* Ends the call with a result or a negative errno. */
 void notification_answer(const struct notification *call, int status);
 
+bool notification_is_waiting(const struct notification *call);
+
 /* Lets the kernel carry the call out. */
 void notification_proceed(const struct notification *call);
 

@@ -34,7 +34,11 @@ static struct diagnosis blame_apparmor(void)
         found(NAMESPACES, "AppArmor gives them only to programs that have a profile",
               "install holdfast again, and run its holdfast-apparmor");
     char program[PATH_MAX];
-    if (private_program_find("holdfast-apparmor", program, &(struct error){0}) == 0)
+    if (access("/.dockerenv", F_OK) == 0 || access("/run/.containerenv", F_OK) == 0)
+        snprintf(diagnosis.fix, sizeof diagnosis.fix,
+                 "on the container's host, give it a profile with a `userns` rule, or run `sudo "
+                 "sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`");
+    else if (private_program_find(APPARMOR_PROGRAM, program, &(struct error){0}) == 0)
         snprintf(diagnosis.fix, sizeof diagnosis.fix, "run `sudo %s install`", program);
     return diagnosis;
 }
@@ -61,9 +65,12 @@ static struct diagnosis blame_permission(enum trial_stage stage)
     if (file_starts_with("/proc/self/attr/current", "docker-default"))
         return found(NAMESPACES, "Docker's default seccomp and AppArmor profiles forbid them",
                      "start the container with " DOCKER_OPTIONS);
-    if (file_starts_with("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1"))
+    /* Ubuntu's rule lets the namespace be made, and refuses what comes next. */
+    bool has_filter = prctl(PR_GET_SECCOMP) > 0;
+    if (!(is_first && has_filter) &&
+        file_starts_with("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1"))
         return blame_apparmor();
-    if (prctl(PR_GET_SECCOMP) > 0)
+    if (has_filter)
         return found(NAMESPACES, "a seccomp filter forbids them, as Docker's default profile does",
                      "start the container with " DOCKER_OPTIONS);
     return found(NAMESPACES, "holdfast is in a chroot, or a security module forbids them",

@@ -62,9 +62,7 @@ static int check_enforceable(const struct sandbox *sandbox, struct error *error)
         return 0;
     return refuse(error,
                   "a fraction of a core needs a cgroup with the cpu controller, and you have none "
-                  "here. Give --cpus a whole number, or start holdfast where cpu is delegated, as "
-                  "with `systemd-run %s--scope -p Delegate=yes`",
-                  sandbox->caller.is_root ? "" : "--user ");
+                  "here. Give --cpus a whole number, or see `holdfast doctor` for how to get one");
 }
 
 static int send_command(struct sandbox *sandbox, struct error *error)
