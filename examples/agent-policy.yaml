@@ -1,5 +1,5 @@
-# Let an agent install Python packages and read one repository through GitHub's API, with a token
-# that it never sees:
+# Let an agent reach two hosts and read one repository through GitHub's API, with a token that it
+# never sees:
 #   holdfast run --policy agent-policy.yaml -- python3 agent.py
 version: 1
 
