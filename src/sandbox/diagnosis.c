@@ -34,12 +34,12 @@ static struct diagnosis blame_apparmor(void)
         found(NAMESPACES, "AppArmor gives them only to programs that have a profile",
               "install holdfast again, and run its holdfast-apparmor");
     char program[PATH_MAX];
-    if (access("/.dockerenv", F_OK) == 0 || access("/run/.containerenv", F_OK) == 0)
-        snprintf(diagnosis.fix, sizeof diagnosis.fix,
-                 "on the container's host, give it a profile with a `userns` rule, or run `sudo "
-                 "sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`");
-    else if (private_program_find(APPARMOR_PROGRAM, program, &(struct error){0}) == 0)
-        snprintf(diagnosis.fix, sizeof diagnosis.fix, "run `sudo %s install`", program);
+    bool is_contained = access("/.dockerenv", F_OK) == 0 || access("/run/.containerenv", F_OK) == 0;
+    if (private_program_find(APPARMOR_PROGRAM, program, &(struct error){0}) == 0)
+        snprintf(diagnosis.fix, sizeof diagnosis.fix, "run `sudo %s install`%s", program,
+                 is_contained
+                     ? "; in a container, have its host give it a profile with a `userns` rule"
+                     : "");
     return diagnosis;
 }
 
