@@ -114,7 +114,7 @@ const struct command commands[] = {
         .summary = "Tries each layer of the sandbox, and prints what works and the fix for what "
                    "does not.\n"
                    "Its trial runs go in the audit record. It uses no network.\n"
-                   " Exits 0 if `holdfast run` works "
+                   "Exits 0 if `holdfast run` works "
                    "here, else 1.",
         .examples = EXAMPLES("holdfast doctor"),
         .flags = FLAGS(FLAG("--json", "Print {ok, checks: [{name, status, detail, fix}]}")),
