@@ -18,7 +18,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite(
-    "without_namespaces", "harness", "inside", "network", "terminal", "trees", "wire"
+    "without_namespaces", "evaluating", "harness", "inside", "network", "terminal", "trees", "wire"
 )
 
 import cgroups  # noqa: E402

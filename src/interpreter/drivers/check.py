@@ -155,7 +155,7 @@ class Names:
         dotted, self.strings[target.id] = self.dotted(value), self.text(value)
         if dotted:
             self.aliases[target.id] = dotted
-        else:
+        elif not isinstance(value, ast.Constant):  # as in `except ImportError: requests = None`
             self.aliases.pop(target.id, None)
 
     def dotted(self, node: ast.AST, depth: int = 0) -> str:
@@ -166,8 +166,8 @@ class Names:
 
     def dotted_as_written(self, node: ast.AST, depth: int) -> str:
         if isinstance(node, ast.Name):
-            starred = (f"{module}.{node.id}" for module in self.starred)
-            return self.aliases.get(node.id) or next((n for n in starred if n in KIND_OF_CALL), "")
+            starred = KIND_OF_CALL.keys() & {f"{module}.{node.id}" for module in self.starred}
+            return self.aliases.get(node.id, min(starred) if starred else "")
         if isinstance(node, ast.Attribute):
             owner = self.dotted(node.value, depth)
             return owner and f"{owner}.{node.attr}"
