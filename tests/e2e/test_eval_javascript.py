@@ -27,6 +27,8 @@ def test_values_and_declarations(notebook):
     assert notebook.value("{b, text: `${b}!`}") == "{ b: 4, text: '4!' }"
     assert notebook.value("await new Promise((done) => setTimeout(done, 1, 5n))") == "5n"
     assert notebook.value("Promise.resolve(null)") == "null"
+    for _ in range(2):
+        assert notebook.value("await new Promise((f) => process.stdin.on('end', f).resume()); 1")
     shown = notebook.ok("display('image/png', Buffer.from('a')); display('text/html', '<p>')")
     assert [each["data"] for each in shown.displays] == ["YQ==", "<p>"] and shown.value is None
 

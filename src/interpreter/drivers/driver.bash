@@ -147,9 +147,9 @@ _hf_reply() {
         _hf_passes_check && for _ in cell; do
             # shellcheck source=/dev/null
             builtin source "$_hf_cell_file" </dev/null 252<<<"$_hf_code"
-            { _hf_status=$? && builtin set +euvxT; } 2>/dev/null
+            { _hf_status=$? && builtin set +aeuvxT; } 2>/dev/null
         done
-        builtin set +euvxT
+        builtin set +aeuvxT
         builtin trap - DEBUG
         _hf_set_traps
         _hf_reply

@@ -10,6 +10,7 @@
   const { writeSync } = require("node:fs");
   const { Session } = require("node:inspector");
   const { Socket } = require("node:net");
+  const { Readable } = require("node:stream");
   const { inspect, types } = require("node:util");
   const { Script } = require("node:vm");
 
@@ -59,6 +60,13 @@
       if (typeof rest.at(-1) === "function") process.nextTick(rest.at(-1));
       return true;
     };
+  }
+
+  /** Node's own stdin ended when it had read this program, and would not say so again. */
+  function renewStdin() {
+    let stream;
+    const get = () => (stream ??= Object.assign(Readable.from([]), { fd: 0 }));
+    Reflect.defineProperty(process, "stdin", { get, configurable: true });
   }
 
   const warn = (text) => writeAll(2, Buffer.from(`${text}\n`));
@@ -228,7 +236,10 @@
       if (closed) leave();
     }
 
-    /** A listener hears SIGINT only when the code yields. This also ends a busy loop. */
+    /**
+     * A listener hears SIGINT only when the code yields. This also ends a busy loop. Node swaps
+     * handlers on the way in and out, and a SIGINT in those microseconds ends the process.
+     */
     interruptibly(action) {
       defineHidden("$action", action);
       try {
@@ -265,10 +276,15 @@
       if (exceptionDetails) return this.failAt(exceptionDetails);
       let value = endsInExpression(lexer.tokens) ? unwrap(result) : undefined;
       if (types.isPromise(value)) value = await value;
-      if (value !== undefined && !this.outcome) {
-        this.interruptibly(() => this.tell(TELL_VALUE, capped(inspect(value, { depth: 4 }))));
-      }
+      if (value !== undefined && !this.outcome) this.tellValue(value);
       return this.finish(0);
+    }
+
+    /** An object can have its own way to be inspected, which may never return. */
+    tellValue(value) {
+      const tell = () => this.tell(TELL_VALUE, capped(inspect(value, { depth: 4 })));
+      if (typeof value === "object") this.interruptibly(tell);
+      else tell();
     }
 
     evaluate(code) {
@@ -333,6 +349,7 @@
   }
 
   function onRequest(request) {
+    renewStdin();
     const cell = (running = new Cell(request));
     cell.run().catch((thrown) => cell.fail(thrown));
   }

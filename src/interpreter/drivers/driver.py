@@ -453,8 +453,9 @@ def serve() -> int:
     notebook = Notebook(channel)
     notebook.install()
     code = 0
-    for request in channel.requests():
-        code = notebook.answer(request)
+    with channel.socket:  # Python 3.8 and 3.9 crash at exit if it is left open
+        for request in channel.requests():
+            code = notebook.answer(request)
     return code
 
 
