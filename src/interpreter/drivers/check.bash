@@ -56,7 +56,7 @@ _hf_check_path() {
 }
 
 _hf_check_variable() {
-    if [[ _${1^^}_ =~ $_hf_secret_names && ! ${strings[$1]+set} ]]; then
+    if [[ _${1}_ =~ $_hf_secret_names && ! ${strings[$1]+set} ]]; then
         _hf_report credential "reads the variable $1"
     fi
 }

@@ -43,7 +43,8 @@
 
   /** Could an expression end here? That tells a division from a regular expression. */
   function endsValue(token) {
-    if (token?.type === "mark") return isMark(token, ")", "]", "}", "++", "--") && !token.endsHeader;
+    if (token?.endsHeader) return false;
+    if (token?.type === "mark") return isMark(token, ")", "]", "}", "++", "--");
     return Boolean(token) && !(isWord(token) && OPERATOR_WORDS.has(token.text));
   }
 
@@ -350,8 +351,9 @@
     }
 
     checkModule(module) {
-      if (module.includes(UNKNOWN)) this.report("import", "imports a module whose name is computed");
-      else if (isWithin(bare(module), this.denied)) {
+      if (module.includes(UNKNOWN)) {
+        this.report("import", "imports a module whose name is computed");
+      } else if (isWithin(bare(module), this.denied)) {
         this.report("import", `imports ${module}, which the policy denies`);
       } else if (isWithin(bare(module), DANGEROUS_MODULES)) {
         this.report("import", `imports ${module}`);
@@ -376,7 +378,8 @@
       const command = [this.textAt(open + 1), ...later.map((token) => token.text.slice(0, 4096))];
       const [path, ...operands] = words(command.join(" ").replace(/['";]/g, " "));
       const program = paths.basename(path);
-      if (KIND_OF_PROGRAM.has(program)) this.report(KIND_OF_PROGRAM.get(program), `runs ${program}`);
+      const programKind = KIND_OF_PROGRAM.get(program);
+      if (programKind) this.report(programKind, `runs ${program}`);
       operands.forEach((operand) => this.checkPath(operand));
     }
 

@@ -1,5 +1,6 @@
 """
-The code check for Python: a guard rail that reads a cell's syntax tree. The sandbox is the boundary.
+The code check for Python: a guard rail that reads a cell's syntax tree. The sandbox is the
+boundary.
 
 The build puts driver.py after this file, and the two run as one program.
 """

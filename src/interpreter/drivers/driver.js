@@ -153,7 +153,8 @@
       if (!declaration && !isCall) return;
       const last = declaration ? tokens[declaration.last] : token;
       result += source.slice(copied, token.start);
-      result += (isCall ? IMPORT : asAssignments(declaration)) + "\n".repeat(last.line - token.line);
+      result += isCall ? IMPORT : asAssignments(declaration);
+      result += "\n".repeat(last.line - token.line);
       copied = last.end;
     });
     return result + source.slice(copied);
@@ -216,7 +217,8 @@
 
     interrupt() {
       const message = "The cell was interrupted";
-      this.finish(INTERRUPTED, { name: "Interrupt", message, traceback: `Interrupt: ${message}\n` });
+      const traceback = `Interrupt: ${message}\n`;
+      this.finish(INTERRUPTED, { name: "Interrupt", message, traceback });
     }
 
     reply() {

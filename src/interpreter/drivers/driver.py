@@ -399,7 +399,7 @@ class Notebook:
         return self.wait_for(result) if code.co_flags & CO_COROUTINE else result
 
     def wait_for(self, coroutine: Coroutine[Any, Any, object]) -> object:
-        """One loop serves all cells, and runs only while one awaits: asyncio.run works in others."""
+        """The one loop runs only while a cell awaits, so asyncio.run works in other cells."""
         with LibraryImports():
             import asyncio
         if self.loop is None or self.loop.is_closed():
