@@ -37,7 +37,7 @@ _holdfast_operand() {
     subcommand) _holdfast_offer -W "$subcommands" ;;
     command_line) _holdfast_command_line "$cword" ;;
     file) _filedir ;;
-    id*) _holdfast_offer -W "$(holdfast ls 2>/dev/null | awk 'NR > 1 { print $1 }')" ;;
+    id*) _holdfast_offer -W "$(holdfast ls 2>/dev/null | awk '!/^(ID|NAME) / { print $1 }')" ;;
     esac
 }
 

@@ -54,7 +54,7 @@ function __holdfast_operands
         case options:file rest:file rest:id_and_paths
             __fish_complete_path $typed
         case options:id options:id_and_paths
-            holdfast ls 2>/dev/null | string match -rv '^ID ' | string replace -r ' .*' ''
+            holdfast ls 2>/dev/null | string match -rv '^(ID |NAME |$)' | string replace -r ' .*' ''
     end
 end
 

@@ -10,7 +10,7 @@ _holdfast_look_up() {
 
 _holdfast_ids() {
     local -a lines=(${(f)"$(_call_program ids holdfast ls 2>/dev/null)"}) expl
-    _wanted ids expl 'kept changes' compadd -- ${${lines[2,-1]}%% *}
+    _wanted ids expl 'kept changes' compadd -- ${${lines:#(ID|NAME) *}%% *}
 }
 
 _holdfast_subcommand() {

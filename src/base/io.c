@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
@@ -101,6 +102,43 @@ int create_file(int folder, const char *path, const void *bytes, size_t size, mo
     if (fd < 0 || fchmod(fd, mode) < 0)
         return negative_errno();
     return write_all(fd, bytes, size);
+}
+
+int pour(int from, int to, uint64_t *bytes)
+{
+    char chunk[65536];
+    for (;;) {
+        ssize_t length = TEMP_FAILURE_RETRY(read(from, chunk, sizeof chunk));
+        int status = length <= 0 ? or_errno(length) : write_all(to, chunk, (size_t)length);
+        if (length <= 0 || status < 0)
+            return status;
+        *bytes += (size_t)length;
+    }
+}
+
+int memory_file(const struct buffer *content)
+{
+    auto_close int fd = content->failed ? -ENOMEM : or_errno(memfd_create("text", MFD_CLOEXEC));
+    int status = fd < 0 ? fd : write_all(fd, content->data, content->length);
+    if (status == 0)
+        status = or_errno(lseek(fd, 0, SEEK_SET));
+    return status < 0 ? status : move_fd(&fd);
+}
+
+int replace_file(int folder, const char *name, const struct buffer *content)
+{
+    char draft[NAME_MAX + 1];
+    snprintf(draft, sizeof draft, ".%s.new", name);
+    auto_close int fd =
+        or_errno(openat(folder, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+    int status = content->failed ? -ENOMEM
+                 : fd < 0        ? fd
+                                 : write_all(fd, content->data, content->length);
+    if (status == 0)
+        status = or_errno(renameat(folder, draft, folder, name));
+    if (status < 0)
+        unlinkat(folder, draft, 0);
+    return status;
 }
 
 int read_link(int folder, const char *path, char *target)

@@ -26,6 +26,15 @@ int64_t labelled_number(const char *text, const char *label);
 /* Makes a new file with exactly this mode. */
 int create_file(int folder, const char *path, const void *bytes, size_t size, mode_t mode);
 
+/* Copies the rest of a stream, and adds to `bytes`. */
+int pour(int from, int to, uint64_t *bytes);
+
+/* A file in memory that holds these bytes, to be read from its start. */
+int memory_file(const struct buffer *content);
+
+/* Puts these bytes in the place of a file of our own, in one step. */
+int replace_file(int folder, const char *name, const struct buffer *content);
+
 /* Reads a link into a buffer of PATH_MAX bytes. */
 int read_link(int folder, const char *path, char *target);
 

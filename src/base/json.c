@@ -23,3 +23,40 @@ json_t *json_appended(json_t *array, json_t *item)
     json_decref(array);
     return NULL;
 }
+
+json_t *json_with(json_t *object, const char *key, json_t *value)
+{
+    if (json_object_set_new(object, key, value) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+json_t *json_of_sentences(const struct strings *sentences)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < sentences->count; i++) {
+        auto_buffer struct buffer text = {0};
+        text_append_escaped(&text, sentences->items[i]);
+        list = json_appended(list, text.failed ? NULL : json_string(buffer_text(&text)));
+    }
+    return list;
+}
+
+static int append_piece(const char *bytes, size_t length, void *out)
+{
+    buffer_append(out, bytes, length);
+    return 0;
+}
+
+void json_append_line(struct buffer *out, const json_t *value)
+{
+    out->failed |= !value || json_dump_callback(value, append_piece, out, JSON_ENSURE_ASCII) < 0;
+    buffer_append_text(out, "\n");
+}
+
+const char *json_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}

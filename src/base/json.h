@@ -3,9 +3,24 @@
 
 #include <jansson.h>
 
+#include "base/buffer.h"
+#include "base/list.h"
+
 /* A string from any bytes, with U+FFFD for what is not UTF-8. */
 json_t *json_of_bytes(const char *bytes);
 json_t *json_of_span(const char *bytes, size_t length);
 
 /* Takes both, and returns the array with the item at its end. Either may be NULL. */
 json_t *json_appended(json_t *array, json_t *item);
+
+/* The same for an object, which gets a member. */
+json_t *json_with(json_t *object, const char *key, json_t *value);
+
+/* A list of sentences for people, who may read them on a terminal once the JSON is decoded. */
+json_t *json_of_sentences(const struct strings *sentences);
+
+/* Appends one line of ASCII, in which no control or direction character reaches a terminal. */
+void json_append_line(struct buffer *out, const json_t *value);
+
+/* A string member, or "". */
+const char *json_text(const json_t *object, const char *key);

@@ -3,6 +3,7 @@ base = declare_dependency(
     dependencies: jansson,
     link_with: static_library(
         'base',
+        'apart.c',
         'base64.c',
         'buffer.c',
         'channel.c',
@@ -11,6 +12,8 @@ base = declare_dependency(
         'json.c',
         'lease.c',
         'list.c',
+        'parcel_pack.c',
+        'parcel_unpack.c',
         'path.c',
         'random.c',
         'resolve.c',

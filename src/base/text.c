@@ -72,6 +72,18 @@ void text_append_escaped_bytes(struct buffer *out, const char *text, size_t left
     }
 }
 
+void text_append_lines(struct buffer *out, const char *text, size_t length)
+{
+    for (const char *end = text + length; text < end;) {
+        const char *stop = memchr(text, '\n', (size_t)(end - text));
+        size_t size = (size_t)((stop ? stop : end) - text);
+        bool has_return = stop && size > 0 && text[size - 1] == '\r';
+        text_append_escaped_bytes(out, text, size - has_return, true);
+        buffer_append_text(out, has_return ? "\r\n" : stop ? "\n" : "");
+        text += size + (stop != NULL);
+    }
+}
+
 bool starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

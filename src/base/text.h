@@ -15,6 +15,9 @@ void text_append_valid(struct buffer *out, const char *bytes, size_t length);
 void text_append_escaped(struct buffer *out, const char *text);
 void text_append_escaped_bytes(struct buffer *out, const char *text, size_t left, bool keep_tabs);
 
+/* The same, but for tabs and line ends. */
+void text_append_lines(struct buffer *out, const char *text, size_t length);
+
 /* Is this a control character, or one that changes the direction of text? */
 bool can_drive_terminal(uint32_t c);
 

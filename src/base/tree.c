@@ -49,7 +49,9 @@ int open_forcibly(int folder, const char *name)
     if (!S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode))
         return -EINVAL;
     mode_t needed = S_ISDIR(info.st_mode) ? S_IRWXU : S_IRUSR;
-    if ((info.st_mode & needed) != needed)
+    int rights = S_ISDIR(info.st_mode) ? R_OK | W_OK | X_OK : R_OK;
+    if ((info.st_mode & needed) != needed &&
+        faccessat(AT_FDCWD, handle_path(handle).text, rights, AT_EACCESS) < 0)
         chmod_handle(handle, (info.st_mode & ACCESSPERMS) | needed);
     /* Through the handle, so that what is opened is what was checked. */
     return or_errno(open(handle_path(handle).text, O_RDONLY | O_CLOEXEC));

@@ -12,13 +12,13 @@ enum {
     PATHS_NAMED_MAX = 100
 };
 
-enum outcome {
+enum fate {
     APPLIED,
     HELD,
     CONFLICTING,
     BLOCKED,
-    OUTCOME_COUNT,
-    UNMENTIONED = OUTCOME_COUNT
+    FATE_COUNT,
+    UNMENTIONED = FATE_COUNT
 };
 
 static bool waits_for_what_is_held(const struct review *review, size_t index)
@@ -27,7 +27,7 @@ static bool waits_for_what_is_held(const struct review *review, size_t index)
            review->manifest.changes[index].new_mode == 0;
 }
 
-static enum outcome outcome_of(const struct review *review, size_t index)
+static enum fate fate_of(const struct review *review, size_t index)
 {
     const struct assessment *assessment = &review->assessments[index];
     if (assessment->selected && assessment->standing == STANDING_CONFLICT)
@@ -42,24 +42,24 @@ static enum outcome outcome_of(const struct review *review, size_t index)
     return assessment->standing == STANDING_BLOCKED ? BLOCKED : UNMENTIONED;
 }
 
-static size_t count_of(const struct review *review, enum outcome outcome)
+static size_t count_of(const struct review *review, enum fate fate)
 {
     size_t count = 0;
     for (size_t i = 0; i < review->manifest.count; i++)
-        count += outcome_of(review, i) == outcome;
+        count += fate_of(review, i) == fate;
     return count;
 }
 
-static void name_paths(const struct review *review, enum outcome outcome)
+static void name_paths(const struct review *review, enum fate fate)
 {
     size_t count = 0;
     for (size_t i = 0; i < review->manifest.count; i++) {
         char name[PATH_MAX];
-        if (outcome_of(review, i) != outcome || count++ >= PATHS_NAMED_MAX)
+        if (fate_of(review, i) != fate || count++ >= PATHS_NAMED_MAX)
             continue;
         review_name(review, &review->manifest.changes[i], PATH_MAX, name);
-        say("  %s%s%s", name, outcome == HELD ? ": " : "",
-            outcome == HELD ? hold_reason(review->assessments[i].hold) : "");
+        say("  %s%s%s", name, fate == HELD ? ": " : "",
+            fate == HELD ? hold_reason(review->assessments[i].hold) : "");
     }
     if (count > PATHS_NAMED_MAX)
         say("  and %zu more, which --json lists", count - PATHS_NAMED_MAX);
@@ -68,7 +68,7 @@ static void name_paths(const struct review *review, enum outcome outcome)
 static bool conflicts_in_git(const struct review *review)
 {
     for (size_t i = 0; i < review->manifest.count; i++)
-        if (review->assessments[i].in_git && outcome_of(review, i) == CONFLICTING)
+        if (review->assessments[i].in_git && fate_of(review, i) == CONFLICTING)
             return true;
     return false;
 }
@@ -100,11 +100,11 @@ static void tell_person(const struct review *review, bool went_ahead)
     }
 }
 
-static json_t *list_of(const struct review *review, enum outcome outcome)
+static json_t *list_of(const struct review *review, enum fate fate)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < review->manifest.count; i++)
-        if (outcome_of(review, i) == outcome)
+        if (fate_of(review, i) == fate)
             list = json_appended(list, sets_describe_change(review, i));
     return list;
 }
@@ -142,7 +142,8 @@ static int carry_out(struct review *review, bool force, bool json, struct error 
             review->entry->id);
         return EXIT_FAILURE;
     }
-    if (go_ahead && record(review, "applied", force, error) < 0)
+    if (go_ahead &&
+        (sets_settle(review, false, error) < 0 || record(review, "applied", force, error) < 0))
         say("%s", error->message);
     if (!json)
         tell_person(review, go_ahead);

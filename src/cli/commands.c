@@ -35,7 +35,24 @@ const struct command commands[] = {
                              "holdfast run --secret API_TOKEN@api.example.com -- node agent.js",
                              "holdfast run --allow '*.example.org' -- make"),
         .operands = OPERANDS_COMMAND_LINE,
-        .run_with_policy = command_run,
+        .offers = OFFER_POLICY | OFFER_REPORT | OFFER_RESULT | OFFER_OUTPUT,
+        .run_for_outcome = command_run,
+    },
+    {
+        .name = "eval",
+        .job = "Run Python, JavaScript or bash as a notebook does",
+        .usage = "[OPTIONS] [--] CODE",
+        .summary =
+            "Checks code, runs it, and prints the value of its last expression. Charts are saved,\n"
+            "and their paths printed. With - as CODE, it is read from stdin.",
+        .notes = "With --in, the sandbox has its own policy: --timeout, --max-output and --check "
+                 "can narrow\n"
+                 "it. The exit codes are those of `holdfast run`.",
+        .examples = EXAMPLES("holdfast eval 'sum(range(10))'",
+                             "holdfast eval --in work --lang javascript 'let total = 1'"),
+        .operands = OPERANDS_WORD,
+        .offers = OFFER_POLICY | OFFER_REPORT | OFFER_RESULT | OFFER_OUTPUT | OFFER_CODE,
+        .run_for_outcome = command_eval,
     },
     {
         .name = "diff",
@@ -43,7 +60,8 @@ const struct command commands[] = {
         .usage = "[ID] [--stat] [--json] [-- PATH...]",
         .summary =
             "Shows a run's kept changes as a patch that `git apply` takes: the last run's here,\n"
-            "unless ID says otherwise. What `holdfast apply` would hold back is shown as comments.",
+            "unless ID names another or a sandbox. What `apply` would hold back is shown as "
+            "comments.",
         .examples = EXAMPLES("holdfast diff --stat"),
         .flags = FLAGS(FLAG("--stat", "Print one line for each change"),
                        FLAG("--json", "Print the same as JSON")),
@@ -84,12 +102,162 @@ const struct command commands[] = {
         .run = command_discard,
     },
     {
-        .name = "ls",
-        .job = "List the changes that are kept",
+        .name = "create",
+        .job = "Make a named sandbox, which outlives a command",
+        .usage = "NAME [OPTIONS]",
+        .summary =
+            "Makes a sandbox whose files and background processes last from one command to the\n"
+            "next. The options are its policy; --timeout is that of each command.",
+        .examples =
+            EXAMPLES("holdfast create work --memory 1G", "holdfast create try --from ready"),
+        .operands = OPERANDS_WORD,
+        .offers = OFFER_POLICY | OFFER_REPORT | OFFER_CREATE,
+        .run_with_options = command_create,
+    },
+    {
+        .name = "exec",
+        .job = "Run a command in a named sandbox",
+        .usage = "NAME [OPTIONS] [--] COMMAND [ARG...]",
+        .summary =
+            "Runs a command in a named sandbox, and starts that again if it has stopped. What the\n"
+            "command leaves running goes on in the background.",
+        .notes =
+            "--timeout and --max-output can lower the sandbox's own. The exit codes are those of\n"
+            "`holdfast run`.",
+        .examples = EXAMPLES("holdfast exec work -- make test"),
+        .operands = OPERANDS_NAME_AND_COMMAND_LINE,
+        .offers = OFFER_REPORT | OFFER_RESULT | OFFER_EXEC,
+        .run_for_outcome = command_exec,
+    },
+    {
+        .name = "cp",
+        .job = "Copy files into or out of a named sandbox",
+        .usage = "[--overwrite] [--json] SOURCE DESTINATION",
+        .summary =
+            "Copies a file or a whole folder. One side is NAME:PATH, and - is stdin or stdout.\n"
+            "Exits 1 if something had to stay behind.",
+        .examples = EXAMPLES("holdfast cp sales.csv work:/workspace/",
+                             "holdfast cp work:/output/chart.png ."),
+        .flags = FLAGS(FLAG("--overwrite", "Replace files that exist on the host"),
+                       FLAG("--json", "Print {files, bytes, notices}")),
+        .operands = OPERANDS_PLACES,
+        .uses_state = true,
+        .run = command_cp,
+    },
+    {
+        .name = "grant",
+        .job = "Change a named sandbox's policy",
+        .usage = "NAME OPTIONS",
+        .summary = "Lays options over a named sandbox's policy. Network rules and time limits take "
+                   "effect\n"
+                   "at once. Others restart the sandbox, unless that would end a process in it.",
+        .examples = EXAMPLES("holdfast grant work --allow api.example.com"),
+        .operands = OPERANDS_NAME,
+        .offers = OFFER_FIELDS | OFFER_REPORT,
+        .run_with_options = command_grant,
+    },
+    {
+        .name = "fork",
+        .job = "Copy a named sandbox",
+        .usage = "NAME NEW [--owner PID] [--json]",
+        .summary =
+            "Makes a sandbox with another's policy and files, which the two share copy-on-write.\n"
+            "Processes and variables are not copied.",
+        .examples = EXAMPLES("holdfast fork work attempt-2"),
+        .flags = FLAGS(
+            {.name = "--owner", .placeholder = "PID", .help = "Remove it when this process exits"},
+            FLAG("--json", "Print the new sandbox as JSON")),
+        .operands = OPERANDS_NAME_AND_WORD,
+        .uses_state = true,
+        .run = command_fork,
+    },
+    {
+        .name = "snapshot",
+        .job = "Keep a named sandbox's files as a base for others",
+        .usage = "COMMAND [OPTIONS]",
+        .summary =
+            "A snapshot never changes. `holdfast create --from` makes a sandbox on top of one.",
+        .examples = EXAMPLES("holdfast snapshot save work ready"),
+        .operands = OPERANDS_SUBCOMMAND,
+    },
+    {
+        .name = "snapshot save",
+        .job = "Save a sandbox's files",
+        .usage = "NAME SNAPSHOT [--json]",
+        .summary =
+            "Keeps the files that a sandbox has written, without its processes, policy or secrets.",
+        .examples = EXAMPLES("holdfast snapshot save work ready"),
+        .flags = FLAGS(FLAG("--json", "Print the snapshot as JSON")),
+        .operands = OPERANDS_NAME_AND_WORD,
+        .uses_state = true,
+        .run = command_snapshot_save,
+    },
+    {
+        .name = "snapshot ls",
+        .job = "List the snapshots",
         .usage = "[--json]",
-        .summary = "Lists the changes that are kept, for every folder, the newest first.",
-        .examples = EXAMPLES("holdfast ls"),
+        .summary = "Lists the snapshots, each with the folder that it holds changes to.",
+        .examples = EXAMPLES("holdfast snapshot ls"),
         .flags = FLAGS(FLAG("--json", "Print the list as JSON")),
+        .uses_state = true,
+        .run = command_snapshot_ls,
+    },
+    {
+        .name = "snapshot rm",
+        .job = "Remove a snapshot",
+        .usage = "SNAPSHOT [--json]",
+        .summary = "Removes a snapshot. Its files stay for as long as a sandbox uses them.",
+        .examples = EXAMPLES("holdfast snapshot rm ready"),
+        .flags = FLAGS(FLAG("--json", "Print the snapshot as JSON")),
+        .operands = OPERANDS_WORD,
+        .uses_state = true,
+        .run = command_snapshot_rm,
+    },
+    {
+        .name = "stop",
+        .job = "End a named sandbox's processes, and keep its files",
+        .usage = "NAME [--json]",
+        .summary = "Ends every process of a named sandbox. It starts again when it is next used.",
+        .examples = EXAMPLES("holdfast stop work"),
+        .flags = FLAGS(FLAG("--json", "Print the sandbox as JSON")),
+        .operands = OPERANDS_NAME,
+        .uses_state = true,
+        .run = command_stop,
+    },
+    {
+        .name = "rm",
+        .job = "Remove a named sandbox",
+        .usage = "NAME [--force] [--json]",
+        .summary =
+            "Removes a named sandbox and its files. Its unapplied changes to your folder stay.",
+        .examples = EXAMPLES("holdfast rm work"),
+        .flags = FLAGS(FLAG("--force", "Even if it is damaged, or its changes cannot be kept"),
+                       FLAG("--json", "Print {name, id, changes_kept, notices}")),
+        .operands = OPERANDS_NAME,
+        .uses_state = true,
+        .run = command_rm,
+    },
+    {
+        .name = "mcp",
+        .job = "Serve a sandbox to an MCP client, on stdin and stdout",
+        .usage = "[OPTIONS]",
+        .summary = "Offers a model tools that run commands and code and handle files, all in one "
+                   "sandbox.\n"
+                   "The options fix its policy, and no tool can widen that or apply a change.",
+        .examples = EXAMPLES("holdfast mcp --memory 1G --allow api.example.com"),
+        .offers = OFFER_POLICY | OFFER_OUTPUT,
+        .run_with_options = command_mcp,
+    },
+    {
+        .name = "ls",
+        .job = "List named sandboxes and kept changes, or a sandbox's files",
+        .usage = "[NAME:PATH] [--json]",
+        .summary = "Lists the named sandboxes, and the changes that are kept for every folder, the "
+                   "newest\n"
+                   "first. With NAME:PATH, lists that folder of a sandbox.",
+        .examples = EXAMPLES("holdfast ls", "holdfast ls work:/output"),
+        .flags = FLAGS(FLAG("--json", "Print the list as JSON")),
+        .operands = OPERANDS_PLACE,
         .uses_state = true,
         .run = command_ls,
     },
@@ -135,7 +303,8 @@ const struct command commands[] = {
         .summary = "Prints the policy that `holdfast run` would enforce with these options, as "
                    "YAML or JSON.\nThe output is a policy file.",
         .examples = EXAMPLES("holdfast policy show --memory 512M --read ~/data > policy.yaml"),
-        .run_with_policy = command_policy_show,
+        .offers = OFFER_POLICY | OFFER_REPORT,
+        .run_with_options = command_policy_show,
     },
     {
         .name = "policy check",

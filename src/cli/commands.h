@@ -10,6 +10,8 @@
 #include "sandbox/result.h" /* for the exit codes */
 
 struct invocation;
+struct options;
+struct outcome;
 
 struct flag {
     const char *name;        /* with its dashes; NULL ends a list */
@@ -26,13 +28,36 @@ enum operands {
     OPERANDS_FILE,         /* FILE */
     OPERANDS_COMMAND_LINE, /* [--] COMMAND [ARG...] */
     OPERANDS_SUBCOMMAND,   /* one of the rows whose name continues this one's */
+    OPERANDS_WORD,         /* a new name, or code */
+    OPERANDS_NAME,         /* of a sandbox */
+    OPERANDS_NAME_AND_WORD,
+    OPERANDS_NAME_AND_COMMAND_LINE,
+    OPERANDS_PLACE,  /* [NAME:PATH] */
+    OPERANDS_PLACES, /* two, each a PATH or a NAME:PATH */
+};
+
+/* The groups of options.c's options that a command takes. */
+enum offer {
+    OFFER_FIELDS = 1 << 0, /* a flag for each policy key */
+    OFFER_POLICY_FILE = 1 << 1,
+    OFFER_REPORT = 1 << 2, /* --json */
+    OFFER_RESULT = 1 << 3,
+    OFFER_OUTPUT = 1 << 4,
+    OFFER_CODE = 1 << 5,
+    OFFER_CREATE = 1 << 6,
+    OFFER_EXEC = 1 << 7,
+    OFFER_POLICY = OFFER_FIELDS | OFFER_POLICY_FILE,
 };
 
 /* Returns an exit code, or a negative errno with a message in `error`. */
 typedef int command_handler(const struct invocation *invocation, struct error *error);
 
-/* Gives the words after the command's name to options_parse. Returns the exit code. */
-typedef int policy_handler(char **words);
+/* The same for a command with `offers`. */
+typedef int options_handler(const struct options *options, struct error *error);
+
+/* One of those that runs something. An error that it returns is reported as a result too. */
+typedef int outcome_handler(const struct options *options, struct outcome *outcome,
+                            struct error *error);
 
 struct command {
     const char *name;  /* "diff" or "policy show"; "" is holdfast itself */
@@ -43,9 +68,11 @@ struct command {
     const char *const *examples; /* ends with NULL */
     const struct flag *flags;    /* may be NULL */
     enum operands operands;
-    bool uses_state;                 /* the invocation has the caller and an open state folder */
-    command_handler *run;            /* a command has this, */
-    policy_handler *run_with_policy; /* or this and the policy's flags, or subcommands */
+    bool uses_state;      /* the invocation has the caller and an open state folder */
+    unsigned offers;      /* in place of `flags` */
+    command_handler *run; /* A command has one of these three, or subcommands. */
+    options_handler *run_with_options;
+    outcome_handler *run_for_outcome;
 };
 
 /* The first is holdfast itself, and the last has no name. */
@@ -57,12 +84,24 @@ const struct command *command_named(const char *name);
 const char *command_word_below(const struct command *parent, const struct command *command);
 
 command_handler command_apply;
+command_handler command_cp;
 command_handler command_diff;
 command_handler command_discard;
 command_handler command_doctor;
+command_handler command_fork;
 command_handler command_log;
 command_handler command_ls;
 command_handler command_policy_check;
 command_handler command_policy_schema;
-policy_handler command_policy_show;
-policy_handler command_run;
+command_handler command_rm;
+command_handler command_snapshot_ls;
+command_handler command_snapshot_rm;
+command_handler command_snapshot_save;
+command_handler command_stop;
+options_handler command_create;
+options_handler command_grant;
+options_handler command_mcp;
+options_handler command_policy_show;
+outcome_handler command_eval;
+outcome_handler command_exec;
+outcome_handler command_run;

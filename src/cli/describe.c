@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "cli/usage.h"
 
+/* What a shell is to offer for them. */
 static const char *const operand_names[] = {
     [OPERANDS_NONE] = "none",
     [OPERANDS_ID] = "id",
@@ -12,6 +13,12 @@ static const char *const operand_names[] = {
     [OPERANDS_FILE] = "file",
     [OPERANDS_COMMAND_LINE] = "command_line",
     [OPERANDS_SUBCOMMAND] = "subcommand",
+    [OPERANDS_WORD] = "none",
+    [OPERANDS_NAME] = "id",
+    [OPERANDS_NAME_AND_WORD] = "id",
+    [OPERANDS_NAME_AND_COMMAND_LINE] = "id_and_paths",
+    [OPERANDS_PLACE] = "none",
+    [OPERANDS_PLACES] = "file",
 };
 
 static json_t *describe_words(const char *const *words)

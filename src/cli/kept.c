@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "cli/commands.h"
+#include "cli/sandboxes.h"
 #include "cli/say.h"
 #include "cli/sets.h"
 #include "policy/quantity.h"
@@ -57,23 +58,35 @@ static int print_table(const struct catalog *catalog, struct error *error)
 
 int command_ls(const struct invocation *invocation, struct error *error)
 {
+    if (invocation->id)
+        return list_place(invocation, error);
     bool json = flag_given(invocation, "--json");
     auto_catalog struct catalog catalog = {0};
-    if (catalog_read(&catalog, &invocation->state, NULL, error) < 0)
+    json_auto_t *sandboxes = list_sandboxes(&invocation->state, error);
+    if (!sandboxes || catalog_read(&catalog, &invocation->state, NULL, error) < 0)
         return -error->code;
-    if (!json && catalog.count == 0)
-        say("No changes are kept.");
+    if (!json && catalog.count + json_array_size(sandboxes) == 0)
+        say("No changes are kept, and there are no named sandboxes.");
+    if (!json && print_sandboxes(sandboxes, catalog.count > 0, error) < 0)
+        return -error->code;
     if (!json)
         return catalog.count > 0 ? print_table(&catalog, error) : 0;
     json_t *sets = json_array();
     for (size_t i = catalog.count; i-- > 0;)
         sets = json_appended(sets, describe(&catalog.items[i]));
-    return print_json(json_pack("{s:o}", "kept", sets), error);
+    return print_json(json_pack("{s:O,s:o}", "sandboxes", sandboxes, "kept", sets), error);
 }
 
-static int discard_one(const struct state *state, const struct catalog_entry *entry,
+static int discard_one(const struct invocation *invocation, const struct catalog_entry *entry,
                        struct error *error)
 {
+    const struct state *state = &invocation->state;
+    struct review review;
+    /* One that cannot be read must go all the same. */
+    if (review_open(&review, &invocation->caller, state, entry, false, error) == 0 &&
+        sets_settle(&review, true, error) < 0)
+        say("%s", error->message);
+    review_close(&review);
     auto_close int lock = catalog_open(state, entry, LOCK_EX, error);
     if (lock < 0 || catalog_remove(state, entry, error) < 0)
         return -error->code;
@@ -125,7 +138,7 @@ int command_discard(const struct invocation *invocation, struct error *error)
     uint64_t bytes = 0;
     json_auto_t *gone = json_array();
     for (size_t i = first; i < end; i++) {
-        if (discard_one(&invocation->state, &catalog.items[i], error) < 0)
+        if (discard_one(invocation, &catalog.items[i], error) < 0)
             return -error->code;
         bytes += catalog.items[i].bytes;
         gone = json_appended(gone, describe(&catalog.items[i]));

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/report.h"
 #include "cli/say.h"
 #include "cli/usage.h"
 #include "cli/words.h"
@@ -46,8 +48,10 @@ static int answer_other(const struct command *parent, const char *word)
 
 static int dispatch(const struct command *command, char **words)
 {
-    if (command->run_with_policy)
-        return command->run_with_policy(words);
+    if (command->run_for_outcome)
+        return invoke_for_outcome(command, words);
+    if (command->run_with_options)
+        return invoke_with_options(command, words);
     if (command->run)
         return invoke(command, words);
     if (!*words) {

@@ -8,6 +8,9 @@
 
 #include "base/path.h"
 #include "cli/policy_file.h"
+#include "cli/say.h"
+#include "cli/usage.h"
+#include "interpreter/language.h"
 #include "policy/assign.h"
 #include "policy/nearest.h"
 
@@ -16,18 +19,15 @@ enum {
 };
 
 enum action {
-    ACTION_POLICY,
+    ACTION_TEXT, /* kept at `offset` in struct options */
+    ACTION_SWITCH,
     ACTION_DISCARD,
     ACTION_INPUT,
-    ACTION_OUTPUT,
-    ACTION_OVERWRITE,
-    ACTION_TASK_ID,
-    ACTION_JSON,
-    ACTION_RESULT,
-    ACTION_QUIET,
-    ACTION_HELP,
     ACTION_PLANNED,
 };
+
+#define AT(member) offsetof(struct options, member)
+#define ALWAYS (~0U)
 
 /* The flags that have no policy key of their own. */
 static const struct control {
@@ -35,24 +35,46 @@ static const struct control {
     const char *letter;
     const char *placeholder; /* NULL: it takes no value */
     enum action action;
+    unsigned offer;
+    size_t offset;
     const char *help;
 } controls[] = {
-    {"rm", NULL, NULL, ACTION_DISCARD, "Short for --workdir discard"},
-    {"policy", NULL, "FILE", ACTION_POLICY,
+    {"rm", NULL, NULL, ACTION_DISCARD, OFFER_POLICY_FILE, 0, "Short for --workdir discard"},
+    {"policy", NULL, "FILE", ACTION_TEXT, OFFER_POLICY_FILE, AT(policy_file),
      "Start from this JSON or YAML policy. Flags add to its lists and replace its other values"},
-    {"input", NULL, "PATH", ACTION_INPUT,
+    {"input", NULL, "PATH", ACTION_INPUT, OFFER_FIELDS, 0,
      "Show this file or folder read-only in /input, under its own name"},
-    {"output", NULL, "DIR", ACTION_OUTPUT,
+    {"output", NULL, "DIR", ACTION_TEXT, OFFER_OUTPUT, AT(output_folder),
      "Collect the plain files and folders of /output into DIR, which is made if need be"},
-    {"overwrite", NULL, NULL, ACTION_OVERWRITE, "Let --output replace files that exist"},
-    {"task-id", NULL, "ID", ACTION_TASK_ID, "Label the run in the audit record"},
-    {"json", NULL, NULL, ACTION_JSON, "Print the outcome as one JSON object"},
-    {"result", NULL, "FILE", ACTION_RESULT,
+    {"overwrite", NULL, NULL, ACTION_SWITCH, OFFER_OUTPUT, AT(overwrite),
+     "Let --output replace files that exist"},
+    {"lang", NULL, "LANGUAGE", ACTION_TEXT, OFFER_CODE, AT(language),
+     "python (the default), javascript or bash"},
+    {"in", NULL, "NAME", ACTION_TEXT, OFFER_CODE, AT(sandbox),
+     "Run in this named sandbox, where variables last"},
+    {"from", NULL, "SNAPSHOT", ACTION_TEXT, OFFER_CREATE, AT(snapshot),
+     "Start with the files of this snapshot"},
+    {"idle", NULL, "TIME", ACTION_TEXT, OFFER_CREATE, AT(idle),
+     "End its processes after this long without a command, in seconds or as 2m, 1h or none. Its "
+     "files stay. Default: 1h"},
+    {"owner", NULL, "PID", ACTION_TEXT, OFFER_CREATE, AT(owner),
+     "Remove it when this process exits"},
+    {"cwd", NULL, "FOLDER", ACTION_TEXT, OFFER_EXEC, AT(folder),
+     "Start in this folder of the sandbox"},
+    {"task-id", NULL, "ID", ACTION_TEXT, OFFER_RESULT, AT(task_id),
+     "Label the run in the audit record"},
+    {"json", NULL, NULL, ACTION_SWITCH, OFFER_REPORT, AT(json),
+     "Print the outcome as one JSON object"},
+    {"result", NULL, "FILE", ACTION_TEXT, OFFER_RESULT, AT(result_file),
      "Write a run's result to FILE as JSON, and let the command's output pass"},
-    {"quiet", "-q", NULL, ACTION_QUIET, "Leave out holdfast's own notices"},
-    {"help", "-h", NULL, ACTION_HELP, "Show this help"},
-    {"trace", NULL, NULL, ACTION_PLANNED, NULL},
+    {"quiet", "-q", NULL, ACTION_SWITCH, ALWAYS, AT(quiet), "Leave out holdfast's own notices"},
+    {"help", "-h", NULL, ACTION_SWITCH, ALWAYS, AT(help), "Show this help"},
+    {"trace", NULL, NULL, ACTION_PLANNED, ALWAYS, 0, NULL},
 };
+
+/* The keys that one command of a named sandbox may have its own value of. */
+static const char *const exec_keys[] = {"environment.pass", "environment.set",
+                                        "resources.timeout_seconds", "resources.output_kb", NULL};
 
 /* One option as it was typed. It is a control, a field, or neither. */
 struct option {
@@ -61,6 +83,17 @@ struct option {
     const struct control *control;
     const struct field *field;
 };
+
+static bool offers_field(unsigned offers, const struct field *field)
+{
+    return field->flag && !field_is_planned(field) &&
+           ((offers & OFFER_FIELDS) || ((offers & OFFER_EXEC) && is_one_of(field->key, exec_keys)));
+}
+
+static bool offers_control(unsigned offers, const struct control *control)
+{
+    return control->action != ACTION_PLANNED && (offers & control->offer);
+}
 
 static const struct control *find_control(const char *name)
 {
@@ -100,30 +133,38 @@ static char **read_option(char **words, struct option *option)
     return words;
 }
 
-static int refuse_unknown(const char *name, struct error *error)
+static int refuse_unknown(unsigned offers, const char *name, struct error *error)
 {
     const char *typed = name + strspn(name, "-");
     struct nearest nearest = {0};
     for (const struct field *field = fields; field->kind; field++) {
-        if (!field->flag || field_is_planned(field))
+        if (!offers_field(offers, field))
             continue;
         nearest_offer(&nearest, field->flag, name_distance(typed, field->flag));
         nearest_offer(&nearest, field->flag, name_distance(typed, field_name(field)) + 1);
     }
     for (size_t i = 0; i < COUNT_OF(controls); i++)
-        if (controls[i].action != ACTION_PLANNED)
+        if (offers_control(offers, &controls[i]))
             nearest_offer(&nearest, controls[i].flag, name_distance(typed, controls[i].flag));
     return refuse(error, "unknown option '%s'; the nearest valid one is --%s", name,
                   nearest.answer);
 }
 
-static int check_option(const struct option *option, struct error *error)
+static int check_option(const struct command *command, const struct option *option,
+                        struct error *error)
 {
     const struct control *control = option->control;
     if (!control && !option->field)
-        return refuse_unknown(option->name, error);
+        return refuse_unknown(command->offers, option->name, error);
     if (control ? control->action == ACTION_PLANNED : field_is_planned(option->field))
         return refuse(error, "%s: " NOT_AVAILABLE, option->name);
+    if (!control && !offers_field(command->offers, option->field))
+        return refuse(error,
+                      "%s is part of the sandbox's policy. Give it to `holdfast create`, or to "
+                      "`holdfast grant`",
+                      option->name);
+    if (control && !offers_control(command->offers, control))
+        return refuse(error, "`holdfast %s` does not take %s", command->name, option->name);
     const char *placeholder = control ? control->placeholder : option->field->placeholder;
     if (placeholder && (!option->value || !option->value[0]))
         return refuse(error, "%s needs a value: %s %s", option->name, option->name, placeholder);
@@ -134,38 +175,46 @@ static int check_option(const struct option *option, struct error *error)
 
 static int apply_control(struct options *options, const struct option *option, struct error *error)
 {
-    enum action action = option->control->action;
-    if (action == ACTION_POLICY && options->policy_file)
+    const struct control *control = option->control;
+    void *slot = (char *)options + control->offset;
+    if (slot == &options->policy_file && options->policy_file)
         return refuse(error, "--policy is given twice; use one file, with flags on top");
-    if (action == ACTION_POLICY)
-        options->policy_file = option->value;
-    if (action == ACTION_RESULT)
-        options->result_file = option->value;
-    if (action == ACTION_OUTPUT && options->output_folder)
+    if (slot == &options->output_folder && options->output_folder)
         return refuse(error, "--output is given twice; /output is collected into one folder");
-    if (action == ACTION_OUTPUT)
-        options->output_folder = option->value;
-    if (action == ACTION_TASK_ID && strlen(option->value) > TASK_ID_MAX)
+    if (slot == &options->task_id && strlen(option->value) > TASK_ID_MAX)
         return refuse(error, "--task-id takes at most %d bytes", TASK_ID_MAX);
-    if (action == ACTION_TASK_ID)
-        options->task_id = option->value;
-    options->overwrite |= action == ACTION_OVERWRITE;
-    options->json |= action == ACTION_JSON;
-    options->quiet |= action == ACTION_QUIET;
-    options->help |= action == ACTION_HELP;
+    if (control->action == ACTION_TEXT)
+        *(const char **)slot = option->value;
+    if (control->action == ACTION_SWITCH)
+        *(bool *)slot = true;
     return 0;
+}
+
+static bool has_subject(const struct command *command)
+{
+    return command->operands != OPERANDS_NONE && command->operands != OPERANDS_COMMAND_LINE;
+}
+
+/* Passes over the subject if it comes next, and notes it. Returns true if an option follows. */
+static bool find_option(const struct command *command, char ***words, const char **subject)
+{
+    if (has_subject(command) && !*subject && **words && !is_option(**words) &&
+        strcmp(**words, "--") != 0)
+        *subject = *(*words)++;
+    return is_option(**words);
 }
 
 /* Reads on after a fault, since a later option may say how to report it. The first one is kept. */
 static int read_controls(struct options *options, char **words, struct error *error)
 {
+    const struct command *command = options->command;
     int first_status = 0;
-    while (is_option(*words)) {
+    while (find_option(command, &words, &options->subject)) {
         struct option option;
         struct error later_error;
         struct error *report = first_status < 0 ? &later_error : error;
         words = read_option(words, &option);
-        int status = check_option(&option, report);
+        int status = check_option(command, &option, report);
         if (status == 0 && option.control)
             status = apply_control(options, &option, report);
         options->insist_on_workdir |= strcmp(option.name, "--workdir") == 0;
@@ -173,7 +222,17 @@ static int read_controls(struct options *options, char **words, struct error *er
             first_status = status;
     }
     options->operands = *words && strcmp(*words, "--") == 0 ? words + 1 : words;
-    return first_status;
+    bool runs_command = command->operands == OPERANDS_NAME_AND_COMMAND_LINE;
+    if (first_status < 0 || !has_subject(command))
+        return first_status;
+    if (!options->subject && *options->operands && !runs_command)
+        options->subject = *options->operands++;
+    if (!options->subject)
+        return refuse(error, "something is missing. Usage: %s", usage_line(command).text);
+    if (*options->operands && !runs_command)
+        return refuse(error, "unexpected '%s'. Usage: %s", *options->operands,
+                      usage_line(command).text);
+    return 0;
 }
 
 /* An input is a read grant whose place is chosen for it. */
@@ -218,9 +277,10 @@ static int apply_flag(struct policy *policy, const struct option *option, struct
     return policy_assign(policy, option->field, option->value, &origin, error);
 }
 
-static int apply_flags(struct policy *policy, char **words, struct error *error)
+static int apply_flags(const struct options *options, struct policy *policy, struct error *error)
 {
-    while (is_option(*words)) {
+    const char *subject = NULL;
+    for (char **words = options->words; find_option(options->command, &words, &subject);) {
         struct option option;
         words = read_option(words, &option);
         if (apply_flag(policy, &option, error) < 0)
@@ -229,9 +289,20 @@ static int apply_flags(struct policy *policy, char **words, struct error *error)
     return 0;
 }
 
-int options_parse(struct options *options, char **words, struct error *error)
+int options_lay_over(const struct options *options, struct policy *policy, struct error *error)
 {
-    *options = (struct options){0};
+    /* A lasting sandbox's commands each come with streams of their own. */
+    bool is_interactive = !(options->command->offers & OFFER_CREATE) &&
+                          options->command->operands != OPERANDS_NAME && isatty(STDIN_FILENO) &&
+                          isatty(STDOUT_FILENO);
+    int status = apply_flags(options, policy, error);
+    return status < 0 ? status : policy_finish(policy, is_interactive, error);
+}
+
+int options_parse(struct options *options, const struct command *command, char **words,
+                  struct error *error)
+{
+    *options = (struct options){.command = command, .words = words};
     policy_init(&options->policy);
     int status = read_controls(options, words, error);
     if (options->help)
@@ -240,31 +311,58 @@ int options_parse(struct options *options, char **words, struct error *error)
         status = refuse(error, "--overwrite needs --output DIR");
     if (status == 0 && options->policy_file)
         status = policy_file_load(&options->policy, options->policy_file, error);
-    if (status == 0)
-        status = apply_flags(&options->policy, words, error);
-    if (status < 0)
-        return status;
-    return policy_finish(&options->policy, isatty(STDIN_FILENO) && isatty(STDOUT_FILENO), error);
+    return status < 0 ? status : options_lay_over(options, &options->policy, error);
 }
 
-static bool is_offered(enum action action, bool runs)
+static int add_steering(struct strings *steering, const char *path, struct error *error)
 {
-    bool is_about_a_run = action == ACTION_OUTPUT || action == ACTION_OVERWRITE ||
-                          action == ACTION_RESULT || action == ACTION_TASK_ID;
-    return action != ACTION_PLANNED && (runs || !is_about_a_run);
+    char folder[PATH_MAX];
+    char absolute[PATH_MAX];
+    if (!path || !path[0])
+        return 0;
+    if (path[0] != '/' && !getcwd(folder, sizeof folder))
+        return fail(error, errno, "cannot find the current folder");
+    if (path_join(absolute, path[0] == '/' ? "" : folder, path) < 0)
+        return fail(error, ENAMETOOLONG, "cannot use %s", path);
+    return strings_add(steering, absolute) < 0 ? out_of_memory(error) : 0;
 }
 
-void options_each(bool runs, option_visitor *visit, void *context)
+int options_list_steering(const struct options *options, struct strings *steering,
+                          struct error *error)
+{
+    if (add_steering(steering, options->policy_file, error) < 0 ||
+        add_steering(steering, options->result_file, error) < 0)
+        return -error->code;
+    return add_steering(steering, getenv("SSL_CERT_FILE"), error);
+}
+
+void options_each(unsigned offers, option_visitor *visit, void *context)
 {
     for (const struct field *field = fields; field->kind; field++)
-        if (field->flag && !field_is_planned(field))
+        if (offers_field(offers, field))
             help_visit_field(field, visit, context);
     for (const struct control *control = controls; control < controls + COUNT_OF(controls);
          control++)
-        if (is_offered(control->action, runs))
-            visit(&(struct option_help){control->flag, control->letter, control->placeholder, NULL,
+        if (offers_control(offers, control))
+            visit(&(struct option_help){control->flag, control->letter, control->placeholder,
+                                        control->offset == AT(language) ? language_names : NULL,
                                         control->help},
                   context);
+}
+
+int invoke_with_options(const struct command *command, char **words)
+{
+    struct options options;
+    struct error error = {0};
+    int status = options_parse(&options, command, words, &error);
+    if (status == 0 && options.help)
+        usage_print(stdout, command);
+    else if (status == 0)
+        status = command->run_with_options(&options, &error);
+    options_free(&options);
+    if (status < 0)
+        say("%s", error.message);
+    return status < 0 ? EXIT_NOTHING_RAN : status;
 }
 
 void options_free(struct options *options)

@@ -7,40 +7,20 @@
 #include "cli/options.h"
 #include "cli/policy_file.h"
 #include "cli/say.h"
-#include "cli/usage.h"
 #include "cli/words.h"
 #include "policy/schema.h"
 #include "policy/show.h"
 #include "policy/write.h"
 
-static int show_options(const struct options *options, struct error *error)
+int command_policy_show(const struct options *options, struct error *error)
 {
     if (options->operands[0])
         return refuse(error, "unexpected '%s'; to show a file, use --policy FILE",
                       options->operands[0]);
-    if (options->result_file || options->output_folder || options->task_id)
-        return refuse(
-            error,
-            "--result, --output and --task-id are for `holdfast run`, and no part of a policy");
     auto_buffer struct buffer text = {0};
     enum policy_format format = options->json ? FORMAT_JSON : FORMAT_YAML;
     int status = policy_show(&text, &options->policy, format, error);
     return status < 0 ? status : print_buffer(&text, error);
-}
-
-int command_policy_show(char **words)
-{
-    struct options options;
-    struct error error = {0};
-    int status = options_parse(&options, words, &error);
-    if (status == 0 && options.help)
-        usage_print(stdout, command_named("policy show"));
-    else if (status == 0)
-        status = show_options(&options, &error);
-    options_free(&options);
-    if (status < 0)
-        say("%s", error.message);
-    return status < 0 ? EXIT_NOTHING_RAN : 0;
 }
 
 static int check_grants_exist(const char *file, const char *key, const struct grants *grants,
@@ -82,7 +62,7 @@ static void append_json_verdict(struct buffer *out, const char *file, const char
 
 int command_policy_check(const struct invocation *invocation, struct error *error)
 {
-    const char *file = invocation->file;
+    const char *file = invocation->id;
     int verdict = check_file(file, error);
     auto_buffer struct buffer text = {0};
     if (flag_given(invocation, "--json")) {

@@ -1,155 +1,179 @@
-/* `holdfast run`. */
-#include <ctype.h>
-#include <fcntl.h>
-#include <poll.h>
+/* `holdfast run`, `exec` and `eval`. */
 #include <string.h>
 
 #include "base/io.h"
-#include "base/path.h"
-#include "cli/commands.h"
-#include "cli/options.h"
-#include "cli/say.h"
-#include "cli/usage.h"
+#include "base/text.h"
+#include "cli/report.h"
+#include "cli/words.h"
+#include "interpreter/protocol.h"
+#include "named/command.h"
 #include "sandbox/sandbox.h"
 
-enum {
-    READER_PATIENCE_MS = 1000
-};
-
-static int add_steering(struct strings *steering, const char *path, struct error *error)
+static int run_fresh(const struct options *options, struct cell *cell, struct outcome *outcome,
+                     struct error *error)
 {
-    char folder[PATH_MAX];
-    char absolute[PATH_MAX];
-    if (!path || !path[0])
-        return 0;
-    if (path[0] != '/' && !getcwd(folder, sizeof folder))
-        return fail(error, errno, "cannot find the current folder");
-    if (path_join(absolute, path[0] == '/' ? "" : folder, path) < 0)
-        return fail(error, ENAMETOOLONG, "cannot use %s", path);
-    return strings_add(steering, absolute) < 0 ? out_of_memory(error) : 0;
-}
-
-static int run(const struct options *options, struct result *result, struct error *error)
-{
-    if (!options->operands[0])
-        return refuse(error, "no command was given. Try: holdfast run -- python3 analyse.py");
     auto_strings struct strings steering = {0};
-    if (add_steering(&steering, options->policy_file, error) < 0 ||
-        add_steering(&steering, options->result_file, error) < 0 ||
-        add_steering(&steering, getenv("SSL_CERT_FILE"), error) < 0)
+    struct result result;
+    if (options_list_steering(options, &steering, error) < 0)
         return -error->code;
+    if (result_init(&result) < 0)
+        return fail(error, errno, "cannot get random bytes");
     struct sandbox_request request = {
         .policy = &options->policy,
-        .arguments = options->operands,
+        .arguments = cell ? cell->arguments : options->operands,
+        .cell = cell,
         .insist_on_workdir = options->insist_on_workdir,
         .steering = &steering,
         .output_folder = options->output_folder,
         .overwrite = options->overwrite,
         .task_id = options->task_id,
-        .output = options->json          ? OUTPUT_KEEP
-                  : options->result_file ? OUTPUT_PASS_AND_KEEP
-                                         : OUTPUT_PASS,
+        .output = output_mode_of(options),
     };
-    sandbox_run(&request, result);
+    sandbox_run(&request, &result);
+    *outcome = outcome_of(&result);
+    result_free(&result);
     return 0;
 }
 
-/* Before the run: a bad path must stop it, and no command must choose where this leads. */
-static int open_result_file(const struct options *options, struct error *error)
+int command_run(const struct options *options, struct outcome *outcome, struct error *error)
 {
-    const char *named = options->result_file;
+    if (!options->operands[0])
+        return refuse(error, "no command was given. Try: holdfast run -- python3 analyse.py");
+    return run_fresh(options, NULL, outcome, error);
+}
+
+/* Takes the limits that were given. The supervisor holds the timeout against its own policy. */
+static int describe_command(const struct options *options, const struct named *named,
+                            struct named_command *command, struct error *error)
+{
+    const struct policy *given = &options->policy;
+    uint64_t most_bytes = named->policy.resources.output_bytes;
+    *command = (struct named_command){
+        .arguments = options->operands,
+        .folder = options->folder,
+        .task_id = options->task_id,
+        .timeout_ms =
+            policy_names(given, "resources.timeout_seconds") ? given->resources.timeout_ms : 0,
+        .output_bytes =
+            policy_names(given, "resources.output_kb") ? given->resources.output_bytes : most_bytes,
+        .output = output_mode_of(options),
+    };
+    if (command->output_bytes > most_bytes)
+        return refuse(error,
+                      "the sandbox keeps %s of a stream. Raise that with `holdfast grant %s "
+                      "--max-output SIZE`",
+                      phrase_bytes(most_bytes).text, named->name);
+    return 0;
+}
+
+static int list_variables(const struct policy *given, struct strings *variables,
+                          struct error *error)
+{
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < given->set.count; i++)
+        status = strings_add(variables, given->set.items[i]);
+    for (size_t i = 0; status == 0 && i < given->pass.count; i++) {
+        const char *name = given->pass.items[i];
+        if (!getenv(name))
+            return refuse(error, "--env: %s is not set", name);
+        status = strings_addf(variables, "%s=%s", name, getenv(name));
+    }
+    return status < 0 ? out_of_memory(error) : 0;
+}
+
+int command_exec(const struct options *options, struct outcome *outcome, struct error *error)
+{
+    if (!options->operands[0])
+        return refuse(error, "no command was given. Try: holdfast exec %.64s -- ls",
+                      options->subject);
     struct caller caller;
-    char path[PATH_MAX];
-    if (caller_identify(&caller, error) < 0)
+    auto_state struct state state;
+    auto_named struct named named = NAMED_EMPTY;
+    auto_strings struct strings variables = {0};
+    struct named_command command;
+    if (open_state(&caller, &state, error) < 0 ||
+        named_open(&named, &state, options->subject, error) < 0 ||
+        describe_command(options, &named, &command, error) < 0 ||
+        list_variables(&options->policy, &variables, error) < 0)
         return -error->code;
-    if (path_join(path, named[0] == '/' ? "" : caller.folder, named) < 0)
-        return refuse(error, "--result: the path is too long");
-    bool is_descriptor = is_one_of(path, (const char *[]){"/dev/stdout", "/dev/stderr", NULL}) ||
-                         path_within(path, "/dev/fd") || path_within(path, "/proc/self/fd");
-    auto_resolved struct resolved way = {0};
-    if (!is_descriptor && (resolve(path, &way) == 0 || way.link_places.count > 0) &&
-        view_check_way(&options->policy, &caller, path, &way, error) < 0)
-        return error_prefix(error, "--result");
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | (is_descriptor ? 0 : O_NOFOLLOW),
-                  0666);
-    if (fd < 0)
-        return refuse(error, "--result: cannot write %s: %s", named,
-                      errno == ELOOP ? "it is a link. Give the file's real path" : strerror(errno));
-    return fd;
+    command.variables = &variables;
+    *outcome = named_execute(&named, &command);
+    return 0;
 }
 
-static int write_result(const struct result *result, int fd)
+/* The sandbox's policy, with a check that is as strict as was asked for. It owns nothing. */
+static int narrow_for_cell(const struct options *options, const struct named *named,
+                           struct policy *policy, struct error *error)
 {
-    auto_buffer struct buffer text = {0};
-    int status = result_to_json(result, &text);
-    if (status == 0)
-        status = write_all(fd, text.data, text.length);
-    if (status < 0)
-        say("cannot write the result: %s", strerror(-status));
-    return status;
+    static const char *const narrowing[] = {"resources.timeout_seconds", "resources.output_kb",
+                                            "code.check", NULL};
+    const struct policy *given = &options->policy;
+    for (const struct field *field = fields; field->kind; field++)
+        if (options->policy_file ||
+            ((given->named & field_bit(field)) && !is_one_of(field->key, narrowing)))
+            return refuse(
+                error, "with --in, the policy is the sandbox's. Give --%s to `holdfast create`%s",
+                options->policy_file ? "policy" : field->flag,
+                options->policy_file ? "" : ", or to `holdfast grant`");
+    *policy = named->policy;
+    if (policy_names(given, "code.check"))
+        policy->check = given->check;
+    if (policy->check < named->policy.check)
+        return refuse(
+            error,
+            "the sandbox's code check is stricter. Change it with `holdfast grant %s --check MODE`",
+            named->name);
+    return 0;
 }
 
-static bool nothing_ran(const struct result *result)
+static int eval_in_sandbox(const struct options *options, const struct language *language,
+                           const struct buffer *code, struct outcome *outcome, struct error *error)
 {
-    return result->status == STATUS_REJECTED || result->status == STATUS_SETUP_FAILED;
+    struct caller caller;
+    auto_state struct state state;
+    auto_named struct named named = NAMED_EMPTY;
+    auto_cell struct cell cell = CELL_EMPTY;
+    struct named_command command;
+    struct policy policy;
+    if (open_state(&caller, &state, error) < 0 ||
+        named_open(&named, &state, options->sandbox, error) < 0 ||
+        narrow_for_cell(options, &named, &policy, error) < 0 ||
+        describe_command(options, &named, &command, error) < 0 ||
+        cell_prepare(&cell, language, code, &policy, error) < 0)
+        return -error->code;
+    command.arguments = cell.arguments;
+    command.cell = &cell;
+    *outcome = named_execute(&named, &command);
+    return 0;
 }
 
-static void tell_person(const struct result *result, bool quiet)
+static int read_code(const char *given, struct buffer *code, struct error *error)
 {
-    const char *message = result->message;
-    /* That nothing ran, or that work was lost, is an error and no notice. */
-    if (quiet && !nothing_ran(result) && result->cause != CAUSE_SANDBOX)
-        return;
-    if (result->cause == CAUSE_LIMIT)
-        say("stopped: %c%s", tolower((unsigned char)message[0]), message + 1);
-    else if (message[0] && !result->self_evident)
-        say("%s", message);
-    for (size_t i = 0; !quiet && i < result->notices.count; i++)
-        say("%s", result->notices.items[i]);
+    int status = 0;
+    if (strcmp(given, "-") == 0)
+        status = read_all(STDIN_FILENO, code, CODE_BYTES_MAX);
+    else
+        buffer_append_text(code, given);
+    if (status == -EFBIG)
+        return refuse(error, "the code may be at most %s", phrase_bytes(CODE_BYTES_MAX).text);
+    return status < 0 ? fail(error, -status, "cannot read the code from stdin") : 0;
 }
 
-/* A run that was cut short does not wait for a reader that has stopped reading. */
-static bool stderr_has_room(const struct result *result)
+int command_eval(const struct options *options, struct outcome *outcome, struct error *error)
 {
-    struct pollfd room = {.fd = STDERR_FILENO, .events = POLLOUT};
-    return (result->cause != CAUSE_LIMIT && result->status != STATUS_CANCELLED) ||
-           poll(&room, 1, READER_PATIENCE_MS) != 0;
-}
-
-static int report(const struct options *options, const struct result *result, int result_file)
-{
-    bool delivered = result_file < 0 || write_result(result, result_file) == 0;
-    if (options->json)
-        delivered &= write_result(result, STDOUT_FILENO) == 0;
-    if ((!options->json || nothing_ran(result)) && stderr_has_room(result))
-        tell_person(result, options->quiet);
-    return delivered || result->own_exit_code != 0 ? result->own_exit_code : EXIT_FAILURE;
-}
-
-int command_run(char **words)
-{
-    struct options options;
-    struct error error = {0};
-    int status = options_parse(&options, words, &error);
-    if (options.help) {
-        usage_print(stdout, command_named("run"));
-        options_free(&options);
-        return 0;
-    }
-    struct result result;
-    if (result_init(&result) < 0)
-        status = fail(&error, errno, "cannot get random bytes");
-    struct error later; /* The first fault is the one to report. */
-    auto_close int result_file =
-        options.result_file ? open_result_file(&options, status < 0 ? &later : &error) : -1;
-    if (options.result_file && result_file < 0)
-        status = result_file;
-    if (status < 0 || run(&options, &result, &error) < 0) {
-        result_set_error(&result, &error);
-        sandbox_record_refusal(&(struct sandbox_request){.task_id = options.task_id}, &result);
-    }
-    int code = report(&options, &result, result_file);
-    result_free(&result);
-    options_free(&options);
-    return code;
+    const struct language *language =
+        options->language ? language_named(options->language, error) : languages;
+    auto_buffer struct buffer code = {0};
+    if (!language || read_code(options->subject, &code, error) < 0)
+        return -error->code;
+    if (options->sandbox)
+        return eval_in_sandbox(options, language, &code, outcome, error);
+    auto_cell struct cell cell;
+    if (cell_prepare(&cell, language, &code, &options->policy, error) < 0)
+        return -error->code;
+    cell.is_last = true;
+    if (run_fresh(options, &cell, outcome, error) < 0)
+        return -error->code;
+    outcome_add_reply(outcome, &cell.reply);
+    return 0;
 }

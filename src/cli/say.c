@@ -20,3 +20,9 @@ void say(const char *format, ...)
     buffer_append_text(&line, "\n");
     write_all(STDERR_FILENO, line.data, line.length);
 }
+
+void say_each(const struct strings *notices)
+{
+    for (size_t i = 0; i < notices->count; i++)
+        say("%s", notices->items[i]);
+}

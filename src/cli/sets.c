@@ -1,11 +1,14 @@
 #include "cli/sets.h"
 
 #include <string.h>
+#include <sys/file.h>
 
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/say.h"
+#include "named/keep.h"
+#include "named/settled.h"
 
 enum {
     ID_PREFIX_AT_LEAST = 4,
@@ -41,15 +44,57 @@ static int find_by_id(const struct catalog *catalog, const char *id,
     return 0;
 }
 
+/* What `diff` showed is what `apply` makes, unless a command has run since. */
+static int take_in_changes(struct named *named, bool for_apply, struct error *error)
+{
+    if (named_lock(named, error) < 0)
+        return -error->code;
+    enum kept_state state = for_apply ? keep_state(named) : KEPT_NONE;
+    if (state == KEPT_OUTDATED)
+        say("%s has run commands since its changes were last shown.", named->name);
+    return state == KEPT_CURRENT ? 1 : keep_changes(named, named->id, error);
+}
+
+/* Brings the sets of the sandboxes that may be meant up to date. `meant` gets the id of a named
+ * one. */
+static int take_in_sandboxes(const struct invocation *invocation, char *meant, struct error *error)
+{
+    const char *id = invocation->id;
+    bool for_apply = invocation->command->run == command_apply;
+    auto_strings struct strings names = {0};
+    int status = names_list(&invocation->state, SANDBOXES_FOLDER, &names, error);
+    for (size_t i = 0; status >= 0 && i < names.count && !meant[0]; i++) {
+        auto_named struct named named;
+        bool is_named = id && strcmp(id, names.items[i]) == 0;
+        status = named_open(&named, &invocation->state, names.items[i], error);
+        if (status == 0 && (id ? is_named || strcmp(id, named.id) == 0
+                               : strcmp(named.project, invocation->caller.folder) == 0)) {
+            status = take_in_changes(&named, for_apply, error);
+            memcpy(meant, named.id, id ? sizeof named.id : 0);
+        } else if (!is_named) {
+            status = 0;
+        }
+        status = status == -ENOENT ? 0 : status;
+    }
+    return status;
+}
+
 int sets_choose(const struct invocation *invocation, struct catalog *catalog,
                 const struct catalog_entry **chosen, struct error *error)
 {
     const char *folder = invocation->caller.folder;
+    char meant[ID_LENGTH + 1] = "";
     *chosen = NULL;
-    if (catalog_read(catalog, &invocation->state, invocation->id ? NULL : folder, error) < 0)
+    int count = take_in_sandboxes(invocation, meant, error);
+    if (count < 0 ||
+        catalog_read(catalog, &invocation->state, invocation->id ? NULL : folder, error) < 0)
         return -error->code;
+    if (meant[0] && count == 0 && !invocation->paths[0]) {
+        say("%s has no changes to offer.", invocation->id);
+        return 0;
+    }
     if (invocation->id)
-        return find_by_id(catalog, invocation->id, chosen, error);
+        return find_by_id(catalog, meant[0] ? meant : invocation->id, chosen, error);
     /* Outputs that wait for this very folder come after the changes that a notice spoke of. */
     for (size_t i = 0; i < catalog->count; i++)
         if (!*chosen || !is_outputs(&catalog->items[i]) || is_outputs(*chosen))
@@ -90,6 +135,21 @@ int sets_review(const struct invocation *invocation, const struct catalog_entry 
     if (status == 0)
         status = review_select(review, &paths, error);
     return status < 0 ? status : review_examine(review, error);
+}
+
+int sets_settle(struct review *review, bool were_discarded, struct error *error)
+{
+    auto_strings struct strings names = {0};
+    int status = names_list(review->state, SANDBOXES_FOLDER, &names, error);
+    /* Whoever has the gate may be waiting for this set. */
+    flock(review->folder, LOCK_UN);
+    for (size_t i = 0; status == 0 && i < names.count; i++) {
+        auto_named struct named named;
+        if (named_open(&named, review->state, names.items[i], error) == 0 &&
+            strcmp(named.id, review->entry->id) == 0 && named_lock(&named, error) == 0)
+            status = settled_add(&named, review, were_discarded, error);
+    }
+    return status;
 }
 
 void sets_mention_others(const struct invocation *invocation, const struct catalog *catalog,

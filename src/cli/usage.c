@@ -11,8 +11,8 @@ bool asks_for_help(const char *word)
 
 void usage_each_option(const struct command *command, option_visitor *visit, void *context)
 {
-    if (command->run_with_policy) {
-        options_each(command->operands == OPERANDS_COMMAND_LINE, visit, context);
+    if (command->offers) {
+        options_each(command->offers, visit, context);
         return;
     }
     for (const struct flag *flag = command->flags; flag && flag->name; flag++)

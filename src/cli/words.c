@@ -45,31 +45,47 @@ static int take_flag(struct invocation *invocation, char **words, struct error *
     return flag->placeholder && !word[length] ? 2 : 1;
 }
 
+static bool takes_two(const struct command *command)
+{
+    return command->operands == OPERANDS_NAME_AND_WORD || command->operands == OPERANDS_PLACES;
+}
+
 /* Returns how many words it took. */
 static int take_operand(struct invocation *invocation, const char *word, struct error *error)
 {
-    enum operands operands = invocation->command->operands;
-    const char **slot = operands == OPERANDS_FILE ? &invocation->file : &invocation->id;
-    if (operands == OPERANDS_NONE || *slot || !word[0])
-        return refuse(error, "unexpected '%s'. Usage: %s", word,
-                      usage_line(invocation->command).text);
+    const struct command *command = invocation->command;
+    const char **slot =
+        invocation->id && takes_two(command) ? &invocation->second : &invocation->id;
+    if (command->operands == OPERANDS_NONE || *slot || !word[0])
+        return refuse(error, "unexpected '%s'. Usage: %s", word, usage_line(command).text);
     *slot = word;
     return 1;
+}
+
+static int take_required(struct invocation *invocation, struct error *error)
+{
+    const struct command *command = invocation->command;
+    while (*invocation->paths)
+        if (take_operand(invocation, *invocation->paths++, error) < 0)
+            return -error->code;
+    if (takes_two(command) ? invocation->second : invocation->id)
+        return 0;
+    return command->operands == OPERANDS_FILE
+               ? refuse(error, "`%s` needs a FILE", command->name)
+               : refuse(error, "something is missing. Usage: %s", usage_line(command).text);
 }
 
 /* `words` is at "--" or at the end. */
 static int take_rest(struct invocation *invocation, char **words, struct error *error)
 {
     const struct command *command = invocation->command;
+    enum operands operands = command->operands;
     invocation->paths = *words ? words + 1 : words;
-    if (command->operands == OPERANDS_FILE) {
-        while (*invocation->paths)
-            if (take_operand(invocation, *invocation->paths++, error) < 0)
-                return -error->code;
-        return invocation->file ? 0 : refuse(error, "`%s` needs a FILE", command->name);
-    }
+    if (operands == OPERANDS_FILE || operands == OPERANDS_WORD || operands == OPERANDS_NAME ||
+        takes_two(command))
+        return take_required(invocation, error);
     /* An empty variable in a script must not turn "these paths" into "everything". */
-    bool takes_paths = command->operands == OPERANDS_ID_AND_PATHS;
+    bool takes_paths = operands == OPERANDS_ID_AND_PATHS;
     if (*words && (!takes_paths || !*invocation->paths))
         return refuse(error, "%s after --. Usage: %s",
                       takes_paths ? "a path must come" : "nothing may come",
@@ -80,13 +96,20 @@ static int take_rest(struct invocation *invocation, char **words, struct error *
 static int parse(struct invocation *invocation, char **words, struct error *error)
 {
     while (*words && strcmp(*words, "--") != 0) {
-        int taken = (*words)[0] == '-' ? take_flag(invocation, words, error)
-                                       : take_operand(invocation, *words, error);
+        int taken = (*words)[0] == '-' && (*words)[1] ? take_flag(invocation, words, error)
+                                                      : take_operand(invocation, *words, error);
         if (taken < 0)
             return taken;
         words += taken;
     }
     return take_rest(invocation, words, error);
+}
+
+int open_state(struct caller *caller, struct state *state, struct error *error)
+{
+    state->fd = -1;
+    int status = caller_identify(caller, error);
+    return status < 0 ? status : state_open(state, caller, error);
 }
 
 int invoke(const struct command *command, char **words)
@@ -101,9 +124,7 @@ int invoke(const struct command *command, char **words)
     struct invocation invocation = {.command = command, .state.fd = -1};
     int status = parse(&invocation, words, &error);
     if (status == 0 && command->uses_state)
-        status = caller_identify(&invocation.caller, &error);
-    if (status == 0 && command->uses_state)
-        status = state_open(&invocation.state, &invocation.caller, &error);
+        status = open_state(&invocation.caller, &invocation.state, &error);
     if (status == 0)
         status = command->run(&invocation, &error);
     close_fd(&invocation.state.fd);

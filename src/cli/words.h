@@ -16,8 +16,8 @@ enum {
 struct invocation {
     const struct command *command;
     const char *values[FLAGS_MAX]; /* numbered like the command's flags */
-    const char *id;                /* may be NULL */
-    const char *file;
+    const char *id;                /* the first operand; may be NULL where it is optional */
+    const char *second;
     char **paths;         /* ends with NULL */
     struct caller caller; /* these two only if the command uses_state */
     struct state state;
@@ -29,6 +29,9 @@ int invoke(const struct command *command, char **words);
 /* The value of one of the command's flags, or its name if it takes none. NULL if it was not given.
  */
 const char *flag_given(const struct invocation *invocation, const char *name);
+
+/* Finds the caller, and opens the state folder. */
+int open_state(struct caller *caller, struct state *state, struct error *error);
 
 /* Prints the value on one line, and takes it. */
 int print_json(json_t *value, struct error *error);

@@ -16,9 +16,10 @@ enum {
     DRAIN_STEP_US = 2000,
 };
 
-static int read_briefing(struct settings *settings, struct error *error)
+/* Takes the descriptor. */
+static int read_briefing(struct settings *settings, int file, struct error *error)
 {
-    auto_close int fd = GATEWAY_BRIEFING_FD;
+    auto_close int fd = file;
     auto_buffer struct buffer text = {0};
     int status =
         lseek(fd, 0, SEEK_SET) < 0 ? negative_errno() : read_all(fd, &text, BRIEFING_BYTES_MAX);
@@ -26,20 +27,37 @@ static int read_briefing(struct settings *settings, struct error *error)
                       : settings_parse(settings, &text, error);
 }
 
+static int obey(struct gateway *gateway, const struct order *order, struct fds *fds,
+                struct error *error)
+{
+    if (order->kind == ORDER_FLUSH) {
+        stub_count_undialled(gateway);
+        tally_start_afresh(&gateway->tally);
+        tally_say(&gateway->tally, REPORT_FLUSHED, "");
+        return 0;
+    }
+    if (order->kind == ORDER_WIDEN && fds->count == 1)
+        return read_briefing(&gateway->settings, fds->items[--fds->count], error);
+    int status = fds->count == 1 ? listener_add(gateway, order, fds->items[--fds->count]) : -EPROTO;
+    return status < 0 ? fail(error, -status, "cannot take its sockets") : 0;
+}
+
+/* Leaves the next order in `order`, and carries it out unless it is of the kind `last`. */
+static int take_order(struct gateway *gateway, struct order *order, enum order_kind last,
+                      struct error *error)
+{
+    auto_fds struct fds fds = {0};
+    if (channel_receive(GATEWAY_CHANNEL_FD, order, sizeof *order, &fds) < 0)
+        return fail(error, EPIPE, "lost the supervisor");
+    return order->kind == last ? 0 : obey(gateway, order, &fds, error);
+}
+
 static int take_sockets(struct gateway *gateway, struct error *error)
 {
-    for (;;) {
-        struct order order;
-        auto_fds struct fds fds = {0};
-        int status = channel_receive(GATEWAY_CHANNEL_FD, &order, sizeof order, &fds);
-        if (status == 0 && order.kind == ORDER_SERVE)
-            return 0;
-        if (status == 0)
-            status =
-                fds.count == 1 ? listener_add(gateway, &order, fds.items[--fds.count]) : -EPROTO;
-        if (status < 0)
-            return fail(error, -status, "cannot take its sockets");
-    }
+    for (struct order order = {0}; order.kind != ORDER_SERVE;)
+        if (take_order(gateway, &order, ORDER_SERVE, error) < 0)
+            return -error->code;
+    return 0;
 }
 
 static void stop_serving(evutil_socket_t fd, short what, void *events)
@@ -62,15 +80,15 @@ static void drain(struct gateway *gateway, uint64_t deadline_ms)
 
 static int serve(struct gateway *gateway, struct error *error)
 {
-    if (event_base_once(gateway->events, GATEWAY_CHANNEL_FD, EV_READ, stop_serving, gateway->events,
-                        NULL) < 0 ||
-        event_base_dispatch(gateway->events) < 0)
-        return fail(error, errno, "cannot wait for events");
-    struct order order;
-    auto_fds struct fds none = {0};
-    if (channel_receive(GATEWAY_CHANNEL_FD, &order, sizeof order, &none) < 0 ||
-        order.kind != ORDER_FINISH)
-        return fail(error, EPIPE, "lost the supervisor");
+    struct order order = {0};
+    while (order.kind != ORDER_FINISH) {
+        if (event_base_once(gateway->events, GATEWAY_CHANNEL_FD, EV_READ, stop_serving,
+                            gateway->events, NULL) < 0 ||
+            event_base_dispatch(gateway->events) < 0)
+            return fail(error, errno, "cannot wait for events");
+        if (take_order(gateway, &order, ORDER_FINISH, error) < 0)
+            return -error->code;
+    }
     drain(gateway, now_ms() + (unsigned)order.value);
     stub_count_undialled(gateway);
     tally_flush(&gateway->tally);
@@ -88,7 +106,8 @@ int main(void)
     }
     /* Or each connection's buffers would be fetched from the kernel and given back. */
     mallopt(M_TRIM_THRESHOLD, KEPT_HEAP_BYTES);
-    bool has_failed = lockdown_begin(&error) < 0 || read_briefing(&gateway.settings, &error) < 0 ||
+    bool has_failed = lockdown_begin(&error) < 0 ||
+                      read_briefing(&gateway.settings, GATEWAY_BRIEFING_FD, &error) < 0 ||
                       gateway_start(&gateway, &error) < 0 ||
                       lockdown_finish(&gateway, &error) < 0 || take_sockets(&gateway, &error) < 0 ||
                       serve(&gateway, &error) < 0;

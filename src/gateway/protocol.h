@@ -39,6 +39,8 @@ enum order_kind {
     ORDER_OUTLET = 1, /* a socket; `value` is its enum outlet_kind */
     ORDER_PUBLISH,    /* a listener on the host; `value` is the port inside */
     ORDER_SERVE,      /* those were all */
+    ORDER_WIDEN,      /* a further briefing, with rules */
+    ORDER_FLUSH,      /* report all that is new, and then REPORT_FLUSHED */
     ORDER_FINISH,     /* the sandbox has ended: drain for `value` ms, report, and exit */
 };
 
@@ -51,6 +53,7 @@ enum report_kind {
     REPORT_AUTHORITY = 1, /* `text` is the CA's certificate; sent first if the policy needs one */
     REPORT_FAILED,        /* `text` says why it cannot go on */
     REPORT_FINISHED,
+    REPORT_FLUSHED,
     /* The figures of these are what is new since the last report of the same target. */
     REPORT_DENIED,      /* `count` times, for `reason`; `text` is the fix, or "" */
     REPORT_UNREACHABLE, /* allowed, but failed `count` times for `reason` */

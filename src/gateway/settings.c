@@ -67,7 +67,6 @@ static int read_entry(struct settings *settings, enum briefing_key key, const ch
 
 int settings_parse(struct settings *settings, const struct buffer *briefing, struct error *error)
 {
-    *settings = (struct settings){0};
     for (size_t at = 0; at < briefing->length; at += strlen(briefing->data + at) + 1)
         if (read_entry(settings, (enum briefing_key)briefing->data[at], briefing->data + at + 1,
                        error) < 0)

@@ -18,7 +18,7 @@ struct settings {
     struct identity identity;
 };
 
-/* Call settings_free either way. */
+/* Adds to `settings`, which start as zero. Call settings_free either way. */
 int settings_parse(struct settings *settings, const struct buffer *briefing, struct error *error);
 
 /* Is `to` a host of any secret? */

@@ -64,8 +64,10 @@ bool stub_answer(struct gateway *gateway, int fd)
 void stub_count_undialled(struct gateway *gateway)
 {
     for (size_t i = 0; i < gateway->names.count; i++) {
-        const struct name_entry *entry = gateway->names.entries[i];
+        struct name_entry *entry = gateway->names.entries[i];
         if (!entry->was_dialled && entry->lookups > 0)
             count_refusal(gateway, (struct host[]){name_host(entry)}, entry->lookups);
+        entry->lookups = 0;
+        entry->was_dialled = false;
     }
 }

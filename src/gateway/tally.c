@@ -28,6 +28,19 @@ void tally_flush(struct tally *tally)
     }
 }
 
+static void empty(struct tally_list *list)
+{
+    while (list->count > 0)
+        free(list->entries[--list->count]);
+}
+
+void tally_start_afresh(struct tally *tally)
+{
+    tally_flush(tally);
+    for (size_t kind = 0; kind < REPORT_TRAFFIC - REPORT_DENIED; kind++)
+        empty(&tally->lists[kind]);
+}
+
 static void on_timer(evutil_socket_t fd, short what, void *tally)
 {
     (void)fd, (void)what;
@@ -95,8 +108,7 @@ int tally_say(const struct tally *tally, enum report_kind kind, const char *text
 void tally_free(struct tally *tally)
 {
     for (size_t kind = 0; kind < COUNT_OF(tally->lists); kind++)
-        while (tally->lists[kind].count > 0)
-            free(tally->lists[kind].entries[--tally->lists[kind].count]);
+        empty(&tally->lists[kind]);
     if (tally->timer)
         event_free(tally->timer);
     tally->timer = NULL;

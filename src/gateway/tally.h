@@ -20,7 +20,7 @@ struct tally {
 int tally_start(struct tally *tally, struct event_base *events);
 
 /*
- * Counts one more, and returns the entry, which stays where it is; its figures may be added to at
+ * Counts one more, and returns the entry, which for traffic stays where it is, to be added to at
  * any time. A flood of refusals thus costs the supervisor a few messages a second.
  */
 struct report *tally_count(struct tally *tally, enum report_kind kind, const char *target,
@@ -30,6 +30,9 @@ struct report *tally_count(struct tally *tally, enum report_kind kind, const cha
 void tally_touch(struct tally *tally);
 
 void tally_flush(struct tally *tally);
+
+/* Flushes, and drops the entries that are not of traffic, to make room for the next command's. */
+void tally_start_afresh(struct tally *tally);
 
 /* Sends a report that has only a kind and a text. */
 int tally_say(const struct tally *tally, enum report_kind kind, const char *text);

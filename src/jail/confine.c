@@ -87,6 +87,7 @@ static int take_identity(struct confinement *self, struct error *error)
 static int enter_root(struct confinement *self, struct error *error)
 {
     mode_t callers_mask = umask(0);
+    self->root.channel = self->channel;
     int status = root_enter(&self->root, error);
     umask(callers_mask);
     return status;
@@ -167,7 +168,7 @@ static int restrict_files(struct confinement *self, struct error *error)
 static int load_filter(struct confinement *self, struct error *error)
 {
     self->calls.writes_host = plan_has(self->root.plan, MOUNT_WRITE);
-    self->calls.listener = filter_load(filter_program(plan_has(self->root.plan, MOUNT_LAYER)));
+    self->calls.listener = filter_load(filter_program(plan_has_layers(self->root.plan)));
     if (self->calls.listener < 0)
         return fail(error, -self->calls.listener, "cannot load the system-call filter");
     filter_hasten(self->calls.listener);

@@ -21,7 +21,8 @@ int enclosure_furnish(const struct plan *plan, struct error *error)
         if (mount->kind != MOUNT_PRIVATE)
             continue;
         auto_close int folder = make_folders(scratch, mount->text, 0700);
-        status = folder < 0 ? folder : patches_write(mount, folder);
+        status = folder < 0 ? folder
+                            : (plan->is_lasting ? patches_restore : patches_write)(mount, folder);
     }
     return status < 0 ? fail(error, -status, "cannot make the sandbox's own folders")
                       : move_fd(&scratch);
@@ -70,10 +71,19 @@ int enclosure_prepare(struct enclosure *enclosure, const struct plan *plan, stru
 {
     if (restrict_init(plan, error) < 0)
         return -error->code;
+    enclosure->plan = plan;
     enclosure->ruleset = landlock_make_ruleset();
     if (enclosure->ruleset < 0 || channel_pair(enclosure->arrivals) < 0)
         return fail(error, errno, "cannot prepare the command's confinement");
     return allow_openings(enclosure->ruleset, plan, false, error);
+}
+
+int enclosure_renew(struct enclosure *enclosure)
+{
+    enclosure->ruleset = landlock_make_ruleset();
+    return enclosure->ruleset < 0
+               ? enclosure->ruleset
+               : allow_openings(enclosure->ruleset, enclosure->plan, false, &(struct error){0});
 }
 
 int enclosure_enter(const struct enclosure *enclosure, int terminal)

@@ -9,6 +9,7 @@
 #include "jail/plan.h"
 
 struct enclosure {
+    const struct plan *plan;
     int ruleset;
     int arrivals[2]; /* a command sends its filter's listener from the second to the first */
 };
@@ -18,6 +19,9 @@ int enclosure_furnish(const struct plan *plan, struct error *error);
 
 /* Prepares the command's rules, and restricts init itself to writing where the command may. */
 int enclosure_prepare(struct enclosure *enclosure, const struct plan *plan, struct error *error);
+
+/* In a child of init: takes rules of its own, so that those of many commands do not pile up. */
+int enclosure_renew(struct enclosure *enclosure);
 
 /* In the command, just before exec. It may share init's memory. `terminal` may be -1. */
 int enclosure_enter(const struct enclosure *enclosure, int terminal);

@@ -10,11 +10,21 @@
 #include "base/channel.h"
 #include "jail/broker.h"
 #include "jail/filter.h"
+#include "jail/leader.h"
 #include "jail/members.h"
 #include "jail/spawn.h"
 
 enum {
-    COMMANDS_MAX = 64
+    LISTENERS_MAX = 256
+};
+
+enum {
+    WATCHED_CHANNEL,
+    WATCHED_CHILDREN,
+    WATCHED_MOUNTS,
+    WATCHED_SUPPLY,
+    WATCHED_ARRIVALS,
+    WATCHED_LISTENERS,
 };
 
 struct command {
@@ -22,6 +32,7 @@ struct command {
     uint32_t number;
     bool reports_itself;
     bool is_last;
+    bool is_tended;
 };
 
 struct init {
@@ -31,8 +42,11 @@ struct init {
     int supply;      /* the gateway asks here for sockets, if a port is published */
     struct plan *plan;
     struct calls *calls;
-    const struct enclosure *enclosure; /* NULL in a container */
+    struct enclosure *enclosure; /* NULL in a container */
     struct command commands[COMMANDS_MAX];
+    int listeners[LISTENERS_MAX]; /* One filter holds a container. Elsewhere each command has one.
+                                   */
+    size_t listener_count;
 };
 
 /* The end of a PID namespace's init is the end of all in it. Elsewhere that takes work. */
@@ -68,11 +82,13 @@ static struct command *find_command(struct init *init, pid_t pid)
 
 static void start_command(struct init *init, const struct message *request, int words)
 {
-    struct command *slot = find_command(init, 0);
+    const struct start_request *start = &request->start;
+    bool has_room = init->listener_count + COMMANDS_MAX < LISTENERS_MAX;
+    struct command *slot = has_room ? find_command(init, 0) : NULL;
     pid_t pid = slot ? spawn_command(init->channel, request, words, init->enclosure) : -EAGAIN;
     if (pid > 0) {
-        *slot = (struct command){pid, request->command, start_has_terminal(&request->start),
-                                 request->start.is_last};
+        *slot = (struct command){pid, request->command, start_has_leader(start), start->is_last,
+                                 start->is_tended};
         return;
     }
     struct message message = {.kind = MESSAGE_FAILED, .command = request->command, .value = -1};
@@ -80,14 +96,25 @@ static void start_command(struct init *init, const struct message *request, int 
     channel_send(init->channel, &message, sizeof message, NULL);
 }
 
-static void signal_command(const struct init *init, uint32_t number, int signal_number)
+static pid_t pid_of(const struct init *init, uint32_t number)
 {
-    for (size_t i = 0; i < COMMANDS_MAX; i++) {
-        const struct command *command = &init->commands[i];
-        /* Just after the fork, the group does not exist yet. */
-        if (command->pid > 0 && command->number == number && kill(-command->pid, signal_number) < 0)
-            kill(command->pid, signal_number);
-    }
+    for (size_t i = 0; i < COMMANDS_MAX; i++)
+        if (init->commands[i].pid > 0 && init->commands[i].number == number)
+            return init->commands[i].pid;
+    return 0;
+}
+
+static void signal_command(pid_t pid, int signal_number)
+{
+    /* Just after the fork, the group does not exist yet. */
+    if (pid > 0 && kill(-pid, signal_number) < 0)
+        kill(pid, signal_number);
+}
+
+static void pause_all(const struct init *init, const struct message *order)
+{
+    signal_all(init, SIGSTOP);
+    channel_send(init->channel, order, sizeof *order, NULL);
 }
 
 static void obey_supervisor(struct init *init)
@@ -99,9 +126,13 @@ static void obey_supervisor(struct init *init)
     if (message.kind == MESSAGE_START && fds.count == 1)
         start_command(init, &message, fds.items[0]);
     else if (message.kind == MESSAGE_SIGNAL)
-        signal_command(init, message.command, message.value);
+        signal_command(pid_of(init, message.command), message.value);
+    else if (message.kind == MESSAGE_END)
+        leader_order_end(pid_of(init, message.command), message.value);
+    else if (message.kind == MESSAGE_END_ALL)
+        signal_all(init, SIGKILL);
     else if (message.kind == MESSAGE_PAUSE)
-        signal_all(init, SIGSTOP);
+        pause_all(init, &message);
     else if (message.kind == MESSAGE_RESUME)
         signal_all(init, SIGCONT);
     else
@@ -126,9 +157,11 @@ static void reap_children(struct init *init)
         struct command *command = find_command(init, pid);
         if (!command)
             continue;
+        if (command->is_tended && status != 0)
+            leader_end_orphans(pid);
         struct message exited = {
             .kind = MESSAGE_EXITED, .command = command->number, .value = status};
-        exited.bytes_wanted = init->calls->largest_reservation;
+        exited.spent = (struct spent){init->calls->largest_reservation, -1, -1};
         if (!command->reports_itself || status != 0)
             channel_send(init->channel, &exited, sizeof exited, NULL);
         if (command->is_last && !command->reports_itself && status == 0)
@@ -203,20 +236,22 @@ static int announce(struct confinement *confinement)
 
 static void take_listener(struct init *init)
 {
-    close_fd(&init->calls->listener);
-    init->calls->listener = enclosure_take_listener(init->enclosure);
-    if (init->calls->listener < 0)
+    int listener = enclosure_take_listener(init->enclosure);
+    if (listener < 0 || init->listener_count == LISTENERS_MAX)
         leave(init, EXIT_FAILURE);
-    filter_hasten(init->calls->listener);
+    filter_hasten(listener);
+    init->listeners[init->listener_count++] = listener;
 }
 
-static void answer_call(struct init *init, short events)
+static void answer_call(struct init *init, size_t index, short events)
 {
     struct notification call;
     if (!(events & POLLIN)) {
-        if (events & POLLHUP) /* The last process under the filter has gone. */
-            close_fd(&init->calls->listener);
-    } else if (notification_receive(init->calls->listener, &call) >= 0) {
+        if (!(events & POLLHUP))
+            return;
+        close(init->listeners[index]); /* The last process under the filter has gone. */
+        init->listeners[index] = init->listeners[--init->listener_count];
+    } else if (notification_receive(init->listeners[index], &call) >= 0) {
         if (init->enclosure)
             broker_answer(init->calls, &call);
         else
@@ -226,29 +261,32 @@ static void answer_call(struct init *init, short events)
 
 static _Noreturn void serve(struct init *init)
 {
+    struct pollfd watched[WATCHED_LISTENERS + LISTENERS_MAX] = {
+        [WATCHED_CHANNEL] = {.fd = init->channel, .events = POLLIN},
+        [WATCHED_CHILDREN] = {.fd = init->children, .events = POLLIN},
+        [WATCHED_MOUNTS] = {.fd = init->mount_table, .events = POLLPRI},
+        [WATCHED_SUPPLY] = {.fd = init->supply, .events = POLLIN},
+        [WATCHED_ARRIVALS] = {.fd = init->enclosure ? init->enclosure->arrivals[0] : -1,
+                              .events = POLLIN},
+    };
     for (;;) {
-        struct pollfd watched[] = {
-            {.fd = init->channel, .events = POLLIN},
-            {.fd = init->children, .events = POLLIN},
-            {.fd = init->calls->listener, .events = POLLIN},
-            {.fd = init->mount_table, .events = POLLPRI},
-            {.fd = init->supply, .events = POLLIN},
-            {.fd = init->enclosure ? init->enclosure->arrivals[0] : -1, .events = POLLIN},
-        };
-        if (poll(watched, COUNT_OF(watched), -1) < 0 && errno != EINTR)
+        size_t count = init->listener_count;
+        for (size_t i = 0; i < count; i++)
+            watched[WATCHED_LISTENERS + i] = (struct pollfd){init->listeners[i], POLLIN, 0};
+        if (TEMP_FAILURE_RETRY(poll(watched, WATCHED_LISTENERS + count, -1)) < 0)
             leave(init, EXIT_FAILURE);
-        if (watched[3].revents)
+        if (watched[WATCHED_MOUNTS].revents)
             check_covers(init);
-        if (watched[0].revents)
+        if (watched[WATCHED_CHANNEL].revents)
             obey_supervisor(init);
-        if (watched[1].revents)
+        if (watched[WATCHED_CHILDREN].revents)
             reap_children(init);
-        if (watched[2].revents)
-            answer_call(init, watched[2].revents);
-        if (watched[5].revents)
+        for (size_t i = count; i-- > 0;)
+            answer_call(init, i, watched[WATCHED_LISTENERS + i].revents);
+        if (watched[WATCHED_ARRIVALS].revents)
             take_listener(init);
-        if (watched[4].revents && !outlets_supply(init->supply))
-            close_fd(&init->supply);
+        if (watched[WATCHED_SUPPLY].revents && !outlets_supply(init->supply))
+            close_fd(&watched[WATCHED_SUPPLY].fd);
     }
 }
 
@@ -266,6 +304,8 @@ _Noreturn void init_main(struct confinement *confinement)
         .plan = confinement->root.plan,
         .calls = &confinement->calls,
         .enclosure = is_flat ? &confinement->enclosure : NULL,
+        .listeners = {confinement->calls.listener},
+        .listener_count = !is_flat,
     };
     int status = init.children < 0 ? init.children : watch_covers(&init);
     if (status >= 0 && confinement->policy->publish.count > 0)

@@ -5,7 +5,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -16,6 +15,7 @@
 #include "base/tree.h"
 #include "jail/init.h"
 #include "jail/landlock.h"
+#include "jail/mounting.h"
 
 #define FIRST_NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS)
 #define WAIT_FOR_PIDFD 3
@@ -161,14 +161,28 @@ static int receive(const struct jail *jail, struct message *message, struct fds 
     return status < 0 ? fail(error, -status, "init ended before the command could start") : 0;
 }
 
+/* Takes the descriptor either way. Returns 0 or -ENOMEM. */
+static int keep_handle(struct jail *jail, const struct message *message, int fd)
+{
+    if (message->kind == MESSAGE_OUTLET)
+        return outlets_add(&jail->outlets, (enum outlet_kind)message->value, fd);
+    struct overlay *overlays = array_grow(jail->overlays, jail->overlay_count, sizeof *overlays);
+    if (!overlays) {
+        close(fd);
+        return -ENOMEM;
+    }
+    overlays[jail->overlay_count++] = (struct overlay){fd, message->value};
+    jail->overlays = overlays;
+    return 0;
+}
+
 static int await(struct jail *jail, enum message_kind kind, struct fds *fds, struct error *error)
 {
     struct message message = {0};
     int status;
-    while ((status = receive(jail, &message, fds, error)) == 0 && message.kind == MESSAGE_OUTLET &&
-           fds->count == 1)
-        if (outlets_add(&jail->outlets, (enum outlet_kind)message.value, fds->items[--fds->count]) <
-            0)
+    while ((status = receive(jail, &message, fds, error)) == 0 && fds->count == 1 &&
+           (message.kind == MESSAGE_OUTLET || message.kind == MESSAGE_OVERLAY))
+        if (keep_handle(jail, &message, fds->items[--fds->count]) < 0)
             return out_of_memory(error);
     if (status < 0)
         return status;
@@ -218,6 +232,12 @@ int jail_await_ready(struct jail *jail, struct error *error)
     return 0;
 }
 
+void jail_refresh(const struct jail *jail)
+{
+    for (size_t i = 0; i < jail->overlay_count; i++)
+        tree_refresh(jail->overlays[i].picked, jail->overlays[i].is_read_only);
+}
+
 static uint32_t append_words(struct buffer *text, char *const *words)
 {
     uint32_t count = 0;
@@ -238,11 +258,9 @@ int jail_start(struct jail *jail, const struct jail_command *command, struct err
         return out_of_memory(error);
 
     /* In a file, because arguments can be larger than any message. */
-    auto_fds struct fds words = {{or_errno(memfd_create("words", MFD_CLOEXEC))}, 1};
-    int status =
-        words.items[0] < 0 ? words.items[0] : write_all(words.items[0], text.data, text.length);
-    if (status < 0)
-        return fail(error, -status, "cannot pass the command's arguments");
+    auto_fds struct fds words = {{memory_file(&text)}, 1};
+    if (words.items[0] < 0)
+        return fail(error, -words.items[0], "cannot pass the command's arguments");
     return send_to_init(jail, &message, &words, error);
 }
 
@@ -283,6 +301,10 @@ void jail_destroy(struct jail *jail)
     jail_end(jail);
     close_fd(&jail->channel);
     outlets_close(&jail->outlets);
+    while (jail->overlay_count > 0)
+        close_fd(&jail->overlays[--jail->overlay_count].picked);
+    free(jail->overlays);
+    jail->overlays = NULL;
     close_fd(&jail->segments);
     close_fd(&jail->proc);
     struct fds last = {{move_fd(&jail->mounts), move_fd(&jail->scratch)}, 2};

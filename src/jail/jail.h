@@ -19,15 +19,22 @@ struct jail_config {
     unsigned own_tasks; /* holdfast's processes in the sandbox, on top of the limit */
 };
 
+struct overlay {
+    int picked;
+    bool is_read_only;
+};
+
 struct jail {
     int init;     /* a pidfd, of the keeper if there is one */
     pid_t keeper; /* 0 in a container */
     int channel;
     int scratch;
-    int proc;               /* the sandbox's own /proc */
-    int segments;           /* its /proc/sysvipc/shm, or -1 */
-    int mounts;             /* its mount namespace */
-    struct outlets outlets; /* until the gateway takes them */
+    int proc;                 /* the sandbox's own /proc */
+    int segments;             /* its /proc/sysvipc/shm, or -1 */
+    int mounts;               /* its mount namespace */
+    struct outlets outlets;   /* until the gateway takes them */
+    struct overlay *overlays; /* of the host's folders, in a lasting sandbox */
+    size_t overlay_count;
     struct cgroup cgroup;
     bool has_landlock;
     bool unmounts_itself; /* at init's exit, since scratch space on disk is removed right after */
@@ -56,6 +63,9 @@ struct jail_command {
 int jail_create(struct jail *jail, const struct jail_config *config, struct error *error);
 
 int jail_await_ready(struct jail *jail, struct error *error);
+
+/* Lets the next command see the granted folders as they are now. */
+void jail_refresh(const struct jail *jail);
 
 /* Sends a command. Init takes it only once it is confined, so the first need not wait for that. */
 int jail_start(struct jail *jail, const struct jail_command *command, struct error *error);

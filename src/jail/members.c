@@ -90,17 +90,21 @@ int members_include_group(pid_t group)
 }
 
 /* Its folder in /proc holds the process fast, so the signal goes to the one that was checked. */
+void members_signal_one(pid_t pid, int number)
+{
+    char path[PATH_MAX];
+    path_format(path, "/proc/%d", pid);
+    auto_close int process = open(path, LIST_FOLDER | O_CLOEXEC);
+    if (process >= 0 && members_include(pid) > 0)
+        syscall(SYS_pidfd_send_signal, process, number, NULL, 0);
+}
+
 void members_signal(int number)
 {
     auto_members struct members members = {0};
     members_list(&members, getpid());
-    for (size_t i = 1; i < members.count; i++) {
-        char path[PATH_MAX];
-        path_format(path, "/proc/%d", members.pids[i]);
-        auto_close int process = open(path, LIST_FOLDER | O_CLOEXEC);
-        if (process >= 0 && members_include(members.pids[i]) > 0)
-            syscall(SYS_pidfd_send_signal, process, number, NULL, 0);
-    }
+    for (size_t i = 1; i < members.count; i++)
+        members_signal_one(members.pids[i], number);
 }
 
 /* A child's id cannot pass to a stranger unless we reap it. Its group holds those that fork fast.

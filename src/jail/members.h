@@ -27,6 +27,9 @@ int members_include(pid_t pid);
 /* The same for a process group. */
 int members_include_group(pid_t group);
 
+/* Does nothing unless the process is below the calling one. */
+void members_signal_one(pid_t pid, int number);
+
 /* These two act on everything below the calling process. */
 void members_signal(int number);
 

@@ -65,3 +65,17 @@ int tree_attach(int tree, int place)
     unsigned flags = MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH;
     return or_errno(syscall(SYS_move_mount, tree, "", place, "", flags));
 }
+
+int tree_pick(int tree)
+{
+    return or_errno(syscall(SYS_fspick, tree, "", FSPICK_CLOEXEC | FSPICK_EMPTY_PATH));
+}
+
+/* Reconfiguring drops the unused dentries, even when it changes nothing. */
+int tree_refresh(int picked, bool is_read_only)
+{
+    int status = is_read_only ? set_option(picked, "ro") : 0;
+    return status < 0
+               ? status
+               : or_errno(syscall(SYS_fsconfig, picked, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0));
+}

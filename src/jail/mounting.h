@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/mount.h>
 
@@ -23,3 +24,9 @@ int tree_map_ids(int tree, int user_namespace);
 
 /* Puts a detached tree on top of what `place` refers to. */
 int tree_attach(int tree, int place);
+
+/* A handle for tree_refresh, which works for whoever owns the tree's user namespace. */
+int tree_pick(int tree);
+
+/* Makes an overlay forget the names that it has looked up, and so see its layers as they are. */
+int tree_refresh(int picked, bool is_read_only);

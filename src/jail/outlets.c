@@ -203,6 +203,24 @@ int outlets_make(const struct network_policy *network, int channel, struct error
     return status < 0 ? fail(error, -status, "cannot set up the sandbox's network") : 0;
 }
 
+int outlets_make_more(const struct network_policy *network, size_t first, bool captures,
+                      int channel, struct error *error)
+{
+    int status = 0;
+    for (size_t i = first; status == 0 && i < network->allow.count; i++) {
+        const struct rule *rule = &network->allow.items[i];
+        struct maker maker = {.network = network, .family = &ipv4, .channel = channel};
+        status = captures ? 0 : listen_in_place_of_capture(&maker, rule);
+        if (status == 0)
+            status = listen_on_loopback(&maker, rule);
+        maker.family = &ipv6; /* which a kernel may lack */
+        if (!captures)
+            listen_in_place_of_capture(&maker, rule);
+        listen_on_loopback(&maker, rule);
+    }
+    return status < 0 ? fail(error, -status, "cannot widen the sandbox's network") : 0;
+}
+
 int outlets_make_supply(int channel)
 {
     int ends[2];

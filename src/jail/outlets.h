@@ -31,6 +31,26 @@ void outlets_close(struct outlets *outlets);
 /* In init, while it has capabilities. Sends each outlet to the supervisor, and keeps none. */
 int outlets_make(const struct network_policy *network, int channel, struct error *error);
 
+/* The same for just the allow rules from `first` on, in a network that has had outlets_make. */
+int outlets_make_more(const struct network_policy *network, size_t first, bool captures,
+                      int channel, struct error *error);
+
+/* A running sandbox's network, as its supervisor holds it. */
+struct network_handle {
+    int namespace; /* or -1 */
+    bool captures;
+};
+
+struct network_handle outlets_network(const struct outlets *outlets);
+
+/*
+ * In the supervisor, once `old` has been widened: makes what that takes, through a child that
+ * enters the network. Where there was no way out, that is every outlet, and the old must be closed.
+ */
+int outlets_make_later(const struct network_handle *handle, const struct network_policy *old,
+                       const struct network_policy *wider, struct outlets *made,
+                       struct error *error);
+
 /* Sends OUTLET_SUPPLY. Returns init's end of it, or a negative errno. */
 int outlets_make_supply(int channel);
 

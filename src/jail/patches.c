@@ -1,10 +1,13 @@
 #include "jail/patches.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/io.h"
 #include "base/path.h"
+#include "base/random.h"
+#include "base/tree.h"
 
 static mode_t folder_mode(const struct mount *mount, const char *path)
 {
@@ -58,6 +61,57 @@ int patches_write(const struct mount *mount, int folder)
         int status = write_patch(mount, folder, patch);
         if (status == -ENOENT && (status = make_parents(mount, folder, patch->path)) == 0)
             status = write_patch(mount, folder, patch);
+        if (status < 0)
+            return status;
+    }
+    return 0;
+}
+
+/* Returns 1 if an entry of this type is there, and 0 once the name is free. */
+static int make_way(int folder, const char *name, mode_t type)
+{
+    struct stat info;
+    if (fstatat(folder, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT ? 0 : negative_errno();
+    if ((info.st_mode & S_IFMT) == type || type == S_IFLNK)
+        return 1;
+    char suffix[7];
+    char aside[NAME_MAX + 1];
+    int status = random_word(suffix, sizeof suffix - 1);
+    snprintf(aside, sizeof aside, "%.200s.moved-%s", name, suffix);
+    return status < 0 ? status : or_errno(renameat2(folder, name, folder, aside, RENAME_NOREPLACE));
+}
+
+static int restore_folder(int parent, const char *name)
+{
+    int status = make_way(parent, name, S_IFDIR);
+    if (status == 0)
+        status = or_errno(mkdirat(parent, name, 0755));
+    return status < 0 ? status : open_beneath(parent, name, O_PATH | O_DIRECTORY);
+}
+
+static int restore_patch(const struct mount *mount, int top, const struct patch *patch)
+{
+    static const mode_t types[] = {
+        [PATCH_FOLDER] = S_IFDIR, [PATCH_FILE] = S_IFREG, [PATCH_LINK] = S_IFLNK};
+    char path[PATH_MAX];
+    path_join(path, "", patch->path);
+    struct patch last = *patch;
+    last.path = path;
+    auto_close int folder = open_beneath(top, "", O_PATH);
+    while (folder >= 0 && strchr(last.path, '/')) {
+        auto_close int parent = move_fd(&folder);
+        folder = restore_folder(parent, strsep(&last.path, "/"));
+    }
+    int status = folder < 0 ? folder : make_way(folder, last.path, types[patch->kind]);
+    return status != 0 ? status : write_patch(mount, folder, &last);
+}
+
+int patches_restore(const struct mount *mount, int folder)
+{
+    for (size_t i = 0; i < mount->patch_count; i++) {
+        const struct patch *patch = &mount->patches[i];
+        int status = patch->kind == PATCH_WHITEOUT ? 0 : restore_patch(mount, folder, patch);
         if (status < 0)
             return status;
     }

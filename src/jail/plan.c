@@ -120,6 +120,11 @@ bool plan_has(const struct plan *plan, enum mount_kind kind)
     return false;
 }
 
+bool plan_has_layers(const struct plan *plan)
+{
+    return plan->base_count > 0 || plan_has(plan, MOUNT_LAYER);
+}
+
 int mount_add_patch(struct mount *mount, enum patch_kind kind, const char *path,
                     const struct mount *model)
 {
@@ -168,5 +173,7 @@ void plan_free(struct plan *plan)
         free(plan->openings[i].path);
     free(plan->openings);
     source_free(&plan->scratch);
+    for (size_t i = 0; i < plan->base_count; i++)
+        source_free(&plan->bases[i]);
     *plan = (struct plan){0};
 }

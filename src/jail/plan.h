@@ -10,6 +10,11 @@
 
 #define SANDBOX_HOST_NAME "holdfast"
 
+enum {
+    /* The names of an overlay's lower layers must fit in 255 bytes. */
+    BASES_MAX = 8
+};
+
 enum mount_kind {
     MOUNT_EMPTY,   /* a read-only folder or file that holds only its patches */
     MOUNT_PRIVATE, /* a writable folder of the scratch space, named by `text` */
@@ -91,6 +96,10 @@ struct plan {
     struct source scratch; /* on disk; without a path, a tmpfs of `scratch_bytes` */
     unsigned long long scratch_bytes;
     unsigned long long scratch_inodes;
+    bool is_lasting; /* The scratch space may hold what earlier commands left. */
+    /* Earlier scratch spaces, the newest first. Their folders lie beneath those of this one. */
+    struct source bases[BASES_MAX];
+    size_t base_count;
 };
 
 static inline bool mount_is_overlay(const struct mount *mount)
@@ -102,6 +111,9 @@ static inline bool mount_shows_host(const struct mount *mount)
 {
     return mount->kind >= MOUNT_BIND;
 }
+
+/* Is some writable folder an overlay? */
+bool plan_has_layers(const struct plan *plan);
 
 /* Adds a mount in place of any other at that path. `text` may be NULL. Returns NULL without memory.
  */

@@ -9,7 +9,9 @@
 #include "base/error.h"
 
 enum {
-    STREAM_COUNT = 3
+    STREAM_COUNT = 3,
+    COMMANDS_MAX = 64,
+    CONTROL_FD = 9, /* where a command with `has_control` finds its socket */
 };
 
 enum stream_kind {
@@ -24,17 +26,23 @@ enum message_kind {
     MESSAGE_LIMITS,     /* `limits`, and the file by which to join each cgroup */
     MESSAGE_START,      /* `start`, and a file with the folder, arguments and environment */
     MESSAGE_SIGNAL,     /* send signal `value` to the command's process group */
-    MESSAGE_PAUSE,
+    MESSAGE_END,        /* end a tended command and all that it started; `value` 1 insists */
+    MESSAGE_END_ALL,    /* kill every process but init */
+    MESSAGE_PAUSE,      /* It comes back once every process has been told to stop. */
     MESSAGE_RESUME,
     /* From init. */
     MESSAGE_FAILED,       /* `error`; `value` is the mount that was refused an overlay, or -1 */
     MESSAGE_OUTLET,       /* a socket for the gateway; `value` is its enum outlet_kind */
+    MESSAGE_OVERLAY,      /* for tree_refresh; `value` says that it is read-only */
     MESSAGE_READY,        /* the descriptors of enum ready_fd */
-    MESSAGE_STARTED,      /* one for each STREAM_PIPE in order, then the terminal if there is one */
+    MESSAGE_STARTED,      /* one for each STREAM_PIPE in order, then a terminal or control socket */
+    MESSAGE_TENDED,       /* `value` is the process that all of the command's descend from */
     MESSAGE_NOT_EXECUTED, /* `value` is the errno of exec */
     MESSAGE_NOT_CONFINED, /* so it was not executed either; `value` is an errno */
+    MESSAGE_NO_FOLDER,    /* likewise: it could not enter its folder */
+    MESSAGE_NOT_STARTED,  /* likewise: no process could be made for it */
     MESSAGE_STOPPED,      /* a command on a terminal was stopped, as by Ctrl-Z */
-    MESSAGE_EXITED,       /* `value` is the wait status; `bytes_wanted`, with `bytes_wanted` */
+    MESSAGE_EXITED,       /* `value` is the wait status; `spent` */
     MESSAGE_UNCOVERED,    /* mount `value` of the plan has gone; if it was a mask, init exits */
     MESSAGE_REFUSED_CALL, /* `value` is for refused_call_name */
 };
@@ -57,9 +65,19 @@ struct start_request {
     uint32_t argument_count;
     uint32_t variable_count;
     enum stream_kind streams[STREAM_COUNT];
-    bool is_last; /* If it succeeds, init exits without waiting to be told. */
+    bool is_last;   /* If it succeeds, init exits without waiting to be told. */
+    bool is_tended; /* It can be ended by itself, apart from the rest of the sandbox. */
+    bool is_errand; /* The arguments name a job of errand.h, and no program. */
+    bool has_control;
+    bool may_not_write; /* to any file, though it may delete */
     struct termios settings;
     struct winsize size;
+};
+
+struct spent {
+    uint64_t bytes_wanted; /* the largest reservation so far */
+    int64_t cpu_ms;        /* these two of a tended command, or else -1 */
+    int64_t memory_peak_bytes;
 };
 
 struct message {
@@ -70,7 +88,7 @@ struct message {
         struct error error; /* the largest comes first, so an initialiser clears all of it */
         struct fallback_limits limits;
         struct start_request start;
-        uint64_t bytes_wanted; /* the largest reservation so far */
+        struct spent spent;
     };
 };
 
@@ -78,4 +96,9 @@ static inline bool start_has_terminal(const struct start_request *start)
 {
     return start->streams[0] == STREAM_TERMINAL || start->streams[1] == STREAM_TERMINAL ||
            start->streams[2] == STREAM_TERMINAL;
+}
+
+static inline bool start_has_leader(const struct start_request *start)
+{
+    return start->is_tended || start_has_terminal(start);
 }

@@ -3,11 +3,13 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
+#include "base/channel.h"
 #include "base/io.h"
 #include "base/path.h"
 #include "base/tree.h"
 #include "jail/mounting.h"
 #include "jail/patches.h"
+#include "jail/protocol.h"
 
 /* Any host folder would do. This one always exists, and nothing in it can be granted. */
 #define STAGE_PLACE "/proc/fs"
@@ -37,6 +39,8 @@ int root_open_sources(struct root *root, struct error *error)
         return fail(error, errno, "cannot use a mount namespace");
     struct plan *plan = root->plan;
     int status = open_source(&plan->scratch, error);
+    for (size_t i = 0; status == 0 && i < plan->base_count; i++)
+        status = open_source(&plan->bases[i], error);
     for (size_t i = 0; status == 0 && i < plan->count; i++) {
         status = open_source(&plan->mounts[i]->source, error);
         if (status == 0)
@@ -115,23 +119,53 @@ static int bind_source(const struct source *source, uint64_t attributes)
                             : tree_clone(source->fd, "", attributes);
 }
 
-/* Layers are named by descriptor, so no host path is looked up twice or needs quoting. */
-static void name_lower_layers(const struct mount *mount, int patches, char *option, size_t size)
+/* An overlay's lower layers, the topmost first. */
+struct lowers {
+    int fds[BASES_MAX + 3];
+    size_t count;
+    size_t owned; /* the first so many are to be closed */
+};
+
+#define auto_lowers __attribute__((cleanup(lowers_close)))
+
+static void lowers_close(struct lowers *lowers)
 {
-    int layers[3];
-    size_t count = 0;
+    while (lowers->owned > 0)
+        close_fd(&lowers->fds[--lowers->owned]);
+}
+
+static int add_bases(struct lowers *lowers, const struct plan *plan, const struct mount *mount)
+{
+    for (size_t i = 0; i < plan->base_count; i++) {
+        int fd = open_beneath(plan->bases[i].fd, mount->text, O_PATH | O_DIRECTORY);
+        if (fd < 0 && fd != -ENOENT)
+            return fd;
+        if (fd >= 0)
+            lowers->fds[lowers->count++] = fd;
+        lowers->owned = lowers->count;
+    }
+    return 0;
+}
+
+static void add_host_layers(struct lowers *lowers, const struct mount *mount, int patches)
+{
     if (mount->patch_count > 0)
-        layers[count++] = patches;
+        lowers->fds[lowers->count++] = patches;
     if (mount->stand_ins.path)
-        layers[count++] = mount->stand_ins.fd;
-    layers[count++] = mount->source.fd;
+        lowers->fds[lowers->count++] = mount->stand_ins.fd;
+    lowers->fds[lowers->count++] = mount->source.fd;
     /* An overlay that cannot be written needs two layers, so an empty one goes underneath. */
-    if (count == 1 && mount->kind == MOUNT_SHIELD)
-        layers[count++] = patches;
+    if (lowers->count == 1 && mount->kind == MOUNT_SHIELD)
+        lowers->fds[lowers->count++] = patches;
+}
+
+/* Layers are named by descriptor, so no host path is looked up twice or needs quoting. */
+static void name_lowers(const struct lowers *lowers, char *option, size_t size)
+{
     size_t used = 0;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < lowers->count; i++)
         used += (size_t)snprintf(option + used, size - used, "%s/proc/self/fd/%d",
-                                 i == 0 ? "lowerdir=" : ":", layers[i]);
+                                 i == 0 ? "lowerdir=" : ":", lowers->fds[i]);
 }
 
 static int writable_overlay(const struct root *root, const struct mount *mount, size_t index,
@@ -142,7 +176,8 @@ static int writable_overlay(const struct root *root, const struct mount *mount, 
     auto_close int work = make_folder(root->scratch, stage_name("work", index).text, 0700);
     if (upper < 0 || work < 0)
         return upper < 0 ? upper : work;
-    utimensat(root->scratch, mount->text, (struct timespec[]){info->st_atim, info->st_mtim}, 0);
+    if (mount->source.path)
+        utimensat(root->scratch, mount->text, (struct timespec[]){info->st_atim, info->st_mtim}, 0);
     char upper_option[48];
     char work_option[48];
     snprintf(upper_option, sizeof upper_option, "upperdir=/proc/self/fd/%d", upper);
@@ -152,24 +187,47 @@ static int writable_overlay(const struct root *root, const struct mount *mount, 
     return tree_create("overlay", options, HARMLESS);
 }
 
-static int overlay(struct root *root, const struct mount *mount, size_t index)
+static int make_overlay(struct root *root, size_t index, const struct lowers *lowers)
 {
-    auto_close int patches = patched_folder(mount, root->stage, stage_name("patches", index).text);
-    if (patches < 0)
-        return patches;
-    if (mount->source.detached) {
-        int status = park(root, mount->source.fd, stage_name("source", index).text);
-        if (status < 0)
-            return status;
-    }
-    char lower[128];
-    name_lower_layers(mount, patches, lower, sizeof lower);
-    int tree = mount->kind == MOUNT_LAYER
-                   ? writable_overlay(root, mount, index, lower)
-                   : tree_create("overlay", (const char *[]){lower, "userxattr", NULL}, READ_ONLY);
+    const struct mount *mount = root->plan->mounts[index];
+    char lower[COUNT_OF(lowers->fds) * sizeof(struct handle_path)];
+    name_lowers(lowers, lower, sizeof lower);
+    int tree = mount->kind == MOUNT_SHIELD
+                   ? tree_create("overlay", (const char *[]){lower, "userxattr", NULL}, READ_ONLY)
+                   : writable_overlay(root, mount, index, lower);
     if (tree < 0)
         root->refused_overlay = (int)index;
     return tree;
+}
+
+static int overlay_on_host(struct root *root, const struct mount *mount, size_t index)
+{
+    auto_close int patches = patched_folder(mount, root->stage, stage_name("patches", index).text);
+    auto_lowers struct lowers lowers = {0};
+    int status = patches;
+    if (status >= 0 && mount->source.detached)
+        status = park(root, mount->source.fd, stage_name("source", index).text);
+    if (status >= 0 && mount->kind == MOUNT_LAYER)
+        status = add_bases(&lowers, root->plan, mount);
+    if (status < 0)
+        return status;
+    add_host_layers(&lowers, mount, patches);
+    return make_overlay(root, index, &lowers);
+}
+
+/* One of the sandbox's own folders, with whatever earlier commands left in it. */
+static int lasting_folder(struct root *root, const struct mount *mount, size_t index)
+{
+    auto_close int folder = make_folder(root->scratch, mount->text, mount->mode);
+    auto_lowers struct lowers lowers = {0};
+    int status = folder;
+    if (status >= 0 && mount->kind == MOUNT_PRIVATE)
+        status = add_bases(&lowers, root->plan, mount);
+    auto_close int tree = status < 0          ? status
+                          : lowers.count == 0 ? tree_clone(folder, "", HARMLESS)
+                                              : make_overlay(root, index, &lowers);
+    status = tree < 0 ? tree : patches_restore(mount, tree);
+    return status < 0 ? status : move_fd(&tree);
 }
 
 /* Returns a detached tree for the mount, which is to go on `place`. */
@@ -185,6 +243,8 @@ static int make_tree(struct root *root, size_t index, int place)
         return own_folder(mount, root->stage, stage_name("folder", index).text, READ_ONLY);
     case MOUNT_PRIVATE:
     case MOUNT_COPY:
+        if (root->plan->is_lasting)
+            return lasting_folder(root, mount, index);
         return own_folder(mount, root->scratch, mount->text, HARMLESS);
     case MOUNT_FROZEN:
         return tree_clone(place, "", READ_ONLY);
@@ -202,7 +262,7 @@ static int make_tree(struct root *root, size_t index, int place)
         return bind_source(&mount->source, HARMLESS);
     case MOUNT_SHIELD:
     case MOUNT_LAYER:
-        return overlay(root, mount, index);
+        return overlay_on_host(root, mount, index);
     case MOUNT_LINK: /* always a patch by now */
         break;
     }
@@ -229,6 +289,15 @@ static int pin_folders(const struct mount *mount, int tree)
     return tree_attach(cover, tree);
 }
 
+/* The user goes on editing these folders, and an overlay would go on showing the old files. */
+static int offer_refresh(const struct root *root, const struct mount *mount, int tree)
+{
+    auto_fds struct fds picked = {{tree_pick(tree)}, 1};
+    struct message message = {.kind = MESSAGE_OVERLAY, .value = mount->kind == MOUNT_SHIELD};
+    return picked.items[0] < 0 ? picked.items[0]
+                               : channel_send(root->channel, &message, sizeof message, &picked);
+}
+
 static int add_mount(struct root *root, size_t index)
 {
     const struct mount *mount = root->plan->mounts[index];
@@ -239,6 +308,8 @@ static int add_mount(struct root *root, size_t index)
     int status = tree < 0 ? tree : tree_attach(tree, place);
     if (status == 0 && mount->pinned.count > 0)
         status = pin_folders(mount, tree);
+    if (status == 0 && root->plan->is_lasting && mount->requested && mount_is_overlay(mount))
+        status = offer_refresh(root, mount, tree);
     if (index == 0)
         root->top = move_fd(&tree);
     return status;

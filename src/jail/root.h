@@ -6,6 +6,7 @@
 
 struct root {
     struct plan *plan;
+    int channel; /* to the supervisor */
     int stage;   /* a small tmpfs for mount points and patches, never writable from inside */
     int scratch; /* all that the command can write, but for write grants */
     int top;     /* the new root */

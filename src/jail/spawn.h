@@ -8,10 +8,8 @@
 
 /*
  * Makes the streams, sends their outer ends, and forks. `words_file` is the file of MESSAGE_START.
- * Returns the leader of a new process group, or a negative errno.
- *
- * On a terminal that leader is not the command but its parent, which leads the session, passes
- * signals on and reports for itself. The kernel lets Ctrl-Z stop only a process with such a parent.
+ * Returns the leader of a new process group, or a negative errno. That is the command, or the
+ * process of leader.h.
  */
 pid_t spawn_command(int channel, const struct message *request, int words_file,
-                    const struct enclosure *enclosure);
+                    struct enclosure *enclosure);

@@ -1,5 +1,6 @@
 #include "policy/assign.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "policy/environment.h"
@@ -39,6 +40,20 @@ static int choose(const struct field *field, const char *text, unsigned *chosen,
     return refuse_choice(field, text, error);
 }
 
+static int add_module(struct strings *modules, const char *name, struct error *error)
+{
+    size_t length = 0;
+    while (isalnum((unsigned char)name[length]) || (name[length] && strchr("_.-/@:", name[length])))
+        length++;
+    if (length == 0 || length > NAME_MAX || name[length])
+        return refuse(error, "'%.64s' is not the name of a module", name);
+    if (strings_contain(modules, name))
+        return 0;
+    if (modules->count == POLICY_MAX_ENTRIES)
+        return refuse(error, "more than %d modules", POLICY_MAX_ENTRIES);
+    return strings_add(modules, name) < 0 ? out_of_memory(error) : 0;
+}
+
 static int store(struct policy *policy, const struct field *field, const char *text,
                  const struct origin *origin, struct error *error)
 {
@@ -61,6 +76,8 @@ static int store(struct policy *policy, const struct field *field, const char *t
         return environment_pass(policy, text, error);
     case FIELD_VARIABLES:
         return environment_set(policy, text, error);
+    case FIELD_MODULES:
+        return add_module(slot, text, error);
     case FIELD_RULES:
         return rules_add(slot, text, error);
     case FIELD_RANGES:

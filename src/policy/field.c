@@ -12,7 +12,8 @@
 /* One below the kernel's PID_MAX_LIMIT, which leaves room for the sandbox's init. */
 #define MOST_PROCESSES (4194304 - 1)
 
-const char *const field_sections[] = {"filesystem", "network", "environment", "resources", NULL};
+const char *const field_sections[] = {"filesystem", "network", "environment",
+                                      "resources",  "code",    NULL};
 
 const struct field fields[] = {
     {
@@ -235,7 +236,24 @@ const struct field fields[] = {
         .placeholder = "SIZE",
         .help = "How much of stdout and of stderr a result holds, in KiB or as 64K, 8M",
     },
-
+    {
+        .key = "code.check",
+        .flag = "check",
+        .kind = FIELD_CHOICE,
+        .offset = AT(check),
+        .initial = CHECK_WARN,
+        .choices = WORDS([CHECK_OFF] = "off", [CHECK_WARN] = "warn", [CHECK_REJECT] = "reject"),
+        .placeholder = "MODE",
+        .help = "What eval does about code that looks dangerous: off, warn or reject",
+    },
+    {
+        .key = "code.deny_imports",
+        .flag = "deny-import",
+        .kind = FIELD_MODULES,
+        .offset = AT(deny_imports),
+        .placeholder = "MODULE",
+        .help = "A module whose import the code check reports, besides those that it knows",
+    },
     {
         .key = "audit",
         .flag = "audit",
@@ -249,7 +267,6 @@ const struct field fields[] = {
     },
     {.key = "image", .flag = "image", .kind = FIELD_PLANNED},
     {.key = "commands.allow", .flag = "command", .kind = FIELD_PLANNED},
-    {.key = "code", .flag = "check", .kind = FIELD_PLANNED},
     {.key = "packages", .flag = "package", .kind = FIELD_PLANNED},
     {.key = "databases", .flag = "database", .kind = FIELD_PLANNED},
     {.kind = FIELD_END},
@@ -299,8 +316,8 @@ bool field_is_planned(const struct field *field)
 bool field_is_list(const struct field *field)
 {
     return field_holds_paths(field) || field->kind == FIELD_VARIABLE_NAMES ||
-           field->kind == FIELD_RULES || field->kind == FIELD_RANGES ||
-           field->kind == FIELD_PUBLICATIONS;
+           field->kind == FIELD_MODULES || field->kind == FIELD_RULES ||
+           field->kind == FIELD_RANGES || field->kind == FIELD_PUBLICATIONS;
 }
 
 bool field_holds_paths(const struct field *field)

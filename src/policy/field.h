@@ -22,6 +22,7 @@ enum field_kind {
     FIELD_PATTERNS,       /* struct strings */
     FIELD_VARIABLE_NAMES, /* struct strings */
     FIELD_VARIABLES,      /* struct strings; a mapping in a file */
+    FIELD_MODULES,        /* struct strings */
     FIELD_RULES,          /* struct rules */
     FIELD_RANGES,         /* struct ranges */
     FIELD_PUBLICATIONS,   /* struct publications */

@@ -58,4 +58,5 @@ void policy_free(struct policy *policy)
     network_policy_free(&policy->network);
     strings_free(&policy->pass);
     strings_free(&policy->set);
+    strings_free(&policy->deny_imports);
 }

@@ -44,6 +44,12 @@ enum audit_level {
     AUDIT_FULL,
 };
 
+enum code_check {
+    CHECK_OFF,
+    CHECK_WARN,
+    CHECK_REJECT,
+};
+
 /* Both paths are clean and absolute. Links in them have not been resolved. */
 struct grant {
     char *host;
@@ -77,6 +83,8 @@ struct policy {
     struct strings pass; /* NAME */
     struct strings set;  /* NAME=VALUE, each name once */
     struct resources resources;
+    enum code_check check;
+    struct strings deny_imports;
     enum audit_level audit;
     uint64_t named; /* one bit for each field that a file or a flag gave */
 };

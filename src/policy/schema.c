@@ -1,26 +1,18 @@
 /* Each function returns a new reference, or NULL without memory. jansson passes a NULL on. */
 #include "policy/schema.h"
 
+#include "base/json.h"
 #include "policy/environment.h"
 #include "policy/secret.h"
 #include "policy/show.h"
 #include "policy/write.h"
 
-/* Takes both references. */
-static json_t *with(json_t *object, const char *key, json_t *value)
-{
-    if (json_object_set_new(object, key, value) == 0)
-        return object;
-    json_decref(object);
-    return NULL;
-}
-
 /* Makes `schema` that of an object with these keys and no others. */
 static json_t *with_only(json_t *schema, json_t *properties)
 {
-    schema = with(schema, "type", json_string("object"));
-    schema = with(schema, "additionalProperties", json_false());
-    return with(schema, "properties", properties);
+    schema = json_with(schema, "type", json_string("object"));
+    schema = json_with(schema, "additionalProperties", json_false());
+    return json_with(schema, "properties", properties);
 }
 
 static json_t *describe_choice(const struct field *field)
@@ -50,12 +42,12 @@ static json_t *describe_quantity(const struct field *field)
         return NULL;
     const char *number = quantity->dimension == DIMENSION_COUNT ? "integer" : "number";
     json_t *schema = json_pack("{s[ss]}", "type", number, "string");
-    schema = with(schema, "minimum", describe_bound(quantity, quantity->least));
-    schema = with(schema, "maximum", describe_bound(quantity, quantity->most));
-    schema = with(schema, "pattern", json_string(pattern.data));
+    schema = json_with(schema, "minimum", describe_bound(quantity, quantity->least));
+    schema = json_with(schema, "maximum", describe_bound(quantity, quantity->most));
+    schema = json_with(schema, "pattern", json_string(pattern.data));
     if (field->default_help)
         return schema;
-    return with(schema, "default", show_quantity(quantity, field->initial));
+    return json_with(schema, "default", show_quantity(quantity, field->initial));
 }
 
 static json_t *describe_text(void)
@@ -72,7 +64,7 @@ static json_t *describe_variable_name(void)
 static json_t *describe_list(json_t *item)
 {
     json_t *schema = json_pack("{ss si}", "type", "array", "maxItems", POLICY_MAX_ENTRIES);
-    return with(schema, "items", item);
+    return json_with(schema, "items", item);
 }
 
 static json_t *describe_variables(void)
@@ -80,15 +72,16 @@ static json_t *describe_variables(void)
     json_t *schema =
         json_pack("{ss si s{s[sss]}}", "type", "object", "maxProperties", POLICY_MAX_ENTRIES,
                   "additionalProperties", "type", "string", "number", "boolean");
-    return with(schema, "propertyNames", describe_variable_name());
+    return json_with(schema, "propertyNames", describe_variable_name());
 }
 
 static json_t *describe_secret(void)
 {
-    json_t *hosts = with(describe_list(describe_text()), "minItems", json_integer(1));
+    json_t *hosts = json_with(describe_list(describe_text()), "minItems", json_integer(1));
     json_t *properties = json_pack("{s{ss ss}}", "from", "type", "string", "pattern",
                                    "^(env:" SECRET_NAME_PATTERN "$|file:.)");
-    return with_only(json_pack("{s[s]}", "required", "hosts"), with(properties, "hosts", hosts));
+    return with_only(json_pack("{s[s]}", "required", "hosts"),
+                     json_with(properties, "hosts", hosts));
 }
 
 static json_t *describe_secrets(void)
@@ -96,7 +89,7 @@ static json_t *describe_secrets(void)
     json_t *schema = json_pack("{ss si s{ss si}}", "type", "object", "maxProperties", SECRETS_MAX,
                                "propertyNames", "pattern", "^" SECRET_NAME_PATTERN "$", "maxLength",
                                VARIABLE_NAME_MAX_BYTES);
-    return with(schema, "additionalProperties", describe_secret());
+    return json_with(schema, "additionalProperties", describe_secret());
 }
 
 static json_t *describe_value(const struct field *field)
@@ -112,12 +105,13 @@ static json_t *describe_value(const struct field *field)
     case FIELD_READ_GRANTS:
     case FIELD_WRITE_GRANTS:
     case FIELD_PATTERNS:
+    case FIELD_MODULES:
     case FIELD_RULES:
     case FIELD_RANGES:
     case FIELD_PUBLICATIONS:
         return describe_list(describe_text());
     case FIELD_VARIABLE_NAMES:
-        return with(describe_list(describe_variable_name()), "uniqueItems", json_true());
+        return json_with(describe_list(describe_variable_name()), "uniqueItems", json_true());
     case FIELD_VARIABLES:
         return describe_variables();
     case FIELD_SECRETS:
@@ -133,8 +127,8 @@ static json_t *describe_fields(const char *section)
     for (const struct field *field = fields; field->kind; field++) {
         if (field_is_planned(field) || !field_is_in(field, section))
             continue;
-        json_t *schema = with(describe_value(field), "description", json_string(field->help));
-        properties = with(properties, field_name(field), schema);
+        json_t *schema = json_with(describe_value(field), "description", json_string(field->help));
+        properties = json_with(properties, field_name(field), schema);
     }
     return properties;
 }
@@ -143,7 +137,7 @@ int policy_schema(struct buffer *out, struct error *error)
 {
     json_t *properties = describe_fields("");
     for (const char *const *name = field_sections; *name; name++)
-        properties = with(properties, *name, with_only(json_object(), describe_fields(*name)));
+        properties = json_with(properties, *name, with_only(json_object(), describe_fields(*name)));
     json_t *head = json_pack("{ss ss}", "$schema", "https://json-schema.org/draft/2020-12/schema",
                              "title", "holdfast policy");
     json_auto_t *schema = with_only(head, properties);

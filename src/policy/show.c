@@ -155,6 +155,7 @@ static json_t *show_field(const struct field *field, const struct policy *policy
     case FIELD_WRITE_GRANTS:
         return show_grants(value, error);
     case FIELD_PATTERNS:
+    case FIELD_MODULES:
     case FIELD_VARIABLE_NAMES:
         return show_strings(value, error);
     case FIELD_VARIABLES:

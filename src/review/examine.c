@@ -43,7 +43,7 @@ bool review_is_untouched(const struct review *review, const struct kept_change *
     return !change->raced && stamp.mode == base->mode && stamp.size == base->size &&
            stamp.modified_ns == base->modified_ns &&
            (stamp.changed_ns == base->changed_ns || base->has_other_names) &&
-           base->changed_ns <= review->manifest.started_ns;
+           (change->agreed || base->changed_ns <= review->manifest.started_ns);
 }
 
 /* Does a folder that is to go hold anything that the set does not delete? */

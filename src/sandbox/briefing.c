@@ -139,12 +139,28 @@ int briefing_make(struct briefing *briefing, const struct briefing_request *requ
         put_built(&writer, BRIEF_IDENTITY, &ids);
     }
     put_rules(&writer, network);
-    if (network_leads_out(network) &&
-        (put_proxies(&writer, error) < 0 ||
-         put_certificates(&writer, briefing, request->notices, error) < 0 ||
-         put_secrets(&writer, briefing, request, error) < 0))
+    bool may_lead_out =
+        request->may_widen ? network->mode != NETWORK_NONE : network_leads_out(network);
+    if (may_lead_out && (put_proxies(&writer, error) < 0 ||
+                         put_certificates(&writer, briefing, request->notices, error) < 0 ||
+                         put_secrets(&writer, briefing, request, error) < 0))
         return -error->code;
     return writer.status < 0 ? fail(error, -writer.status, "cannot brief the gateway") : 0;
+}
+
+void briefing_note_trust(struct briefing *briefing)
+{
+    const char *path = getenv("SSL_CERT_FILE");
+    if (path && path[0])
+        certificates_read(path, &briefing->certificates);
+}
+
+int briefing_of_rules(const struct network_policy *network)
+{
+    auto_close int fd = or_errno(memfd_create("briefing", MFD_CLOEXEC));
+    struct writer writer = {fd, fd < 0 ? fd : 0};
+    put_rules(&writer, network);
+    return writer.status < 0 ? writer.status : move_fd(&fd);
 }
 
 void briefing_free(struct briefing *briefing)

@@ -19,10 +19,17 @@ struct briefing_request {
     const struct caller *caller;
     char *const *arguments;
     struct strings *notices;
+    bool may_widen; /* Rules may come later, when the environment and the trust are settled. */
 };
 
 /* Call briefing_free either way. */
 int briefing_make(struct briefing *briefing, const struct briefing_request *request,
                   struct error *error);
+
+/* For a sandbox with no briefing yet, which may get one later: just `certificates`. */
+void briefing_note_trust(struct briefing *briefing);
+
+/* A further briefing with these rules. Returns its file, or a negative errno. */
+int briefing_of_rules(const struct network_policy *network);
 
 void briefing_free(struct briefing *briefing);

@@ -131,9 +131,11 @@ static int count_members(struct census *fresh, const struct census *old, uint64_
         struct member *member = &members[fresh->count++];
         *member = (struct member){
             .pid = pid,
+            .parent = (pid_t)stat.parent,
             .is_init = fresh->keeper ? stat.parent == fresh->keeper : pid == 1,
             .start_time = stat.start_time,
             .ticks = stat.own_ticks,
+            .reaped_ticks = stat.reaped_ticks,
         };
         measure_memory(fresh->proc, member);
         fresh->tasks += stat.threads;
@@ -158,6 +160,23 @@ int census_take(struct census *census)
     census_free(census);
     *census = fresh;
     return status;
+}
+
+static bool descends_from(const struct census *census, const struct member *member, pid_t root)
+{
+    for (size_t steps = 0; member && member->pid != root && steps < census->count; steps++)
+        member =
+            bsearch(&member->parent, census->members, census->count, sizeof *member, compare_pids);
+    return member && member->pid == root;
+}
+
+uint64_t census_tree_cpu_ms(const struct census *census, pid_t root)
+{
+    uint64_t ticks = 0;
+    for (size_t i = 0; i < census->count; i++)
+        if (descends_from(census, &census->members[i], root))
+            ticks += census->members[i].ticks + census->members[i].reaped_ticks;
+    return ticks * 1000 / (uint64_t)sysconf(_SC_CLK_TCK);
 }
 
 struct nameless {

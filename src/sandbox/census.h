@@ -7,9 +7,11 @@
 
 struct member {
     pid_t pid; /* inside */
+    pid_t parent;
     bool is_init;
     uint64_t start_time;
     uint64_t ticks;
+    uint64_t reaped_ticks;
     uint64_t private_bytes;
     uint64_t shared_bytes; /* shared memory that it has mapped */
 };
@@ -30,6 +32,9 @@ int census_take(struct census *census);
 
 /* Replaces the members' memory by their fair share of it, which takes far longer to find. */
 void census_apportion(struct census *census);
+
+/* The CPU time of the members at and below `root`, and of those that they have waited for. */
+uint64_t census_tree_cpu_ms(const struct census *census, pid_t root);
 
 /* Bytes in open files that have no name, on this device. */
 uint64_t census_nameless_bytes(const struct census *census, dev_t device);

@@ -30,6 +30,13 @@ int feed_open(struct feed *feed, int pipe, struct terminal *terminal)
     return feed->bytes ? 0 : -ENOMEM;
 }
 
+int feed_open_text(struct feed *feed, int pipe, const char *text)
+{
+    *feed =
+        (struct feed){.mode = FEED_TEXT, .to = pipe, .bytes = strdup(text), .end = strlen(text)};
+    return feed->bytes ? 0 : -ENOMEM;
+}
+
 bool feed_watch(struct feed *feed, struct pollfd *watched)
 {
     *watched = (struct pollfd){.fd = -1};
@@ -144,4 +151,6 @@ void feed_advance(struct feed *feed, short events)
         take(feed, events);
     if (feed->start < feed->end)
         give(feed);
+    if (feed->mode == FEED_TEXT && feed->start == feed->end)
+        feed_close(feed);
 }

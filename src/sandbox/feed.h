@@ -14,6 +14,7 @@ struct feed {
         FEED_CLOSED,
         FEED_PLAIN,
         FEED_LENDING,
+        FEED_TEXT,
         FEED_KEYS
     } mode;
     int to; /* owned, but for FEED_KEYS */
@@ -29,6 +30,9 @@ struct feed {
 
 /* Takes `pipe`; with -1 it feeds the terminal. Returns 0 or -ENOMEM. */
 int feed_open(struct feed *feed, int pipe, struct terminal *terminal);
+
+/* Feeds this text in place of the caller's stdin. */
+int feed_open_text(struct feed *feed, int pipe, const char *text);
 
 /* What to wait for. Returns true if that must be asked again before long. */
 bool feed_watch(struct feed *feed, struct pollfd *watched);

@@ -1,5 +1,5 @@
 sandbox = declare_dependency(
-    dependencies: [audit, review, view],
+    dependencies: [audit, interpreter, review, view],
     link_with: static_library(
         'sandbox',
         'brief_io.c',
@@ -8,8 +8,12 @@ sandbox = declare_dependency(
         'census.c',
         'collect.c',
         'diagnosis.c',
+        'delivery.c',
+        'ending.c',
         'feed.c',
         'hints.c',
+        'lasting.c',
+        'outcome.c',
         'outputs.c',
         'record.c',
         'relay.c',
@@ -26,6 +30,6 @@ sandbox = declare_dependency(
         'uplink.c',
         'verdict.c',
         'watch.c',
-        dependencies: [audit, review, view],
+        dependencies: [audit, interpreter, review, view],
     ),
 )

@@ -3,10 +3,8 @@
 #include <string.h>
 
 #include "base/path.h"
-#include "base/text.h"
 #include "base/tree.h"
-#include "review/apply.h"
-#include "workspace/store.h"
+#include "sandbox/delivery.h"
 
 static int make_destination(const struct sandbox *sandbox, char *path, struct error *error)
 {
@@ -57,91 +55,6 @@ static int describe_layer(const struct sandbox *sandbox, struct layer *layer)
     return layer_note_covered(layer, &view->plan, OUTPUT_FOLDER);
 }
 
-/* Returns 1 if there was anything to keep. */
-static int keep(struct sandbox *sandbox, struct layer *layer, const char *id, struct error *error)
-{
-    struct changes changes = {0};
-    int status = describe_layer(sandbox, layer) < 0 ? out_of_memory(error)
-                                                    : changes_collect(&changes, layer, error);
-    size_t passed_over = changes.not_plain + changes.too_deep;
-    if (passed_over > 0)
-        strings_addf(&sandbox->result->notices,
-                     "%zu entr%s in " OUTPUT_FOLDER " %s not collected: only plain files and "
-                     "folders are, to a depth of %d.",
-                     passed_over, passed_over == 1 ? "y" : "ies", passed_over == 1 ? "was" : "were",
-                     TREE_DEPTH_MAX);
-    struct change_set set = {
-        id, layer->root, sandbox->started_ns, layer, 1, sandbox->request.steering, &changes};
-    bool has_files = status == 0 && changes.count > 0;
-    if (has_files)
-        status = storage_keep(&sandbox->storage, &set, error);
-    changes_free(&changes);
-    return status < 0 ? status : has_files;
-}
-
-static int list_outputs(struct result *result, const struct review *review)
-{
-    result->outputs = calloc(review->manifest.count + 1, sizeof *result->outputs);
-    for (size_t i = 0; result->outputs && i < review->manifest.count; i++) {
-        const struct kept_change *change = &review->manifest.changes[i];
-        if (!S_ISREG(change->new_mode) || review->assessments[i].standing != STANDING_DONE)
-            continue;
-        char *path = strdup(change->path);
-        if (!path)
-            return -ENOMEM;
-        result->outputs[result->output_count++] = (struct listed_output){path, change->size};
-    }
-    return result->outputs ? 0 : -ENOMEM;
-}
-
-struct leftovers {
-    size_t count;
-    const char *first;
-};
-
-static void tell_of_leftovers(struct sandbox *sandbox, const struct review *review)
-{
-    struct leftovers held = {0};
-    struct leftovers taken = {0};
-    for (size_t i = 0; i < review->manifest.count; i++) {
-        const struct assessment *assessment = &review->assessments[i];
-        struct leftovers *kind = assessment->selected ? &taken : &held;
-        if (assessment->standing != STANDING_DONE && !review->manifest.changes[i].implied &&
-            kind->count++ == 0)
-            kind->first = review->manifest.changes[i].path;
-    }
-    const char *id = review->entry->id;
-    if (taken.count > 0)
-        strings_addf(&sandbox->result->notices,
-                     "%zu output%s, such as %s, would replace what is in %s. Take them with "
-                     "`holdfast apply %s --force`, or run with --overwrite.",
-                     taken.count, plural(taken.count), taken.first, sandbox->output_folder, id);
-    if (held.count > 0)
-        strings_addf(&sandbox->result->notices,
-                     "Held back %zu output%s, such as %s. Read them with `holdfast diff %s`, and "
-                     "take them by name with `holdfast apply %s -- PATH`.",
-                     held.count, plural(held.count), held.first, id, id);
-}
-
-static int deliver(struct sandbox *sandbox, const char *id, struct error *error)
-{
-    struct catalog_entry entry = catalog_entry_for(sandbox->output_folder, id);
-    struct review review;
-    int status = review_open(&review, &sandbox->caller, &sandbox->state, &entry, true, error);
-    if (status == 0)
-        status = review_select(&review, &(struct strings){0}, error);
-    if (status == 0)
-        status = review_examine(&review, error);
-    if (status == 0)
-        status = review_apply(&review, sandbox->request.overwrite, error);
-    if (status == 0 && list_outputs(sandbox->result, &review) < 0)
-        status = out_of_memory(error);
-    if (status == 0)
-        tell_of_leftovers(sandbox, &review);
-    review_close(&review);
-    return status < 0 ? error_prefix(error, "they wait for `holdfast apply %s`", id) : 0;
-}
-
 int outputs_collect(struct sandbox *sandbox, struct error *error)
 {
     char id[sizeof sandbox->result->id + 4];
@@ -150,10 +63,22 @@ int outputs_collect(struct sandbox *sandbox, struct error *error)
     auto_close int folder = open_forcibly(sandbox->jail.scratch, mount->text);
     if (folder < 0)
         return fail(error, -folder, "cannot open " OUTPUT_FOLDER);
-    struct layer layer = {
-        .root = sandbox->output_folder, .lower = -1, .upper = folder, .files_only = true};
-    int status = keep(sandbox, &layer, id, error);
-    strings_free(&layer.hidden);
-    strings_free(&layer.covered);
-    return status <= 0 ? status : deliver(sandbox, id, error);
+    struct delivery delivery = {
+        .caller = &sandbox->caller,
+        .state = &sandbox->state,
+        .lease = storage_lease(&sandbox->storage, error),
+        .id = id,
+        .started_ns = sandbox->started_ns,
+        .layer = {.root = sandbox->output_folder, .upper = folder},
+        .source = OUTPUT_FOLDER,
+        .guarded = sandbox->request.steering,
+        .overwrite = sandbox->request.overwrite,
+    };
+    int status = delivery.lease < 0 ? delivery.lease
+                 : describe_layer(sandbox, &delivery.layer) < 0
+                     ? out_of_memory(error)
+                     : delivery_make(&delivery, sandbox->result, error);
+    strings_free(&delivery.layer.hidden);
+    strings_free(&delivery.layer.covered);
+    return status < 0 ? status : 0;
 }

@@ -1,7 +1,4 @@
-/*
- * Collects /output into a host folder. The files are kept as a set of changes and then applied, so
- * the same rules hold as for `apply`, and what may not be collected yet waits in the store.
- */
+/* Collects a run's /output into a host folder. */
 #pragma once
 
 #include "sandbox/sandbox.h"

@@ -66,22 +66,51 @@ static json_t *task_id(const struct sandbox_request *request)
     return request->task_id ? json_of_bytes(request->task_id) : json_null();
 }
 
+/* Commands that run side by side are told apart by their numbers. */
+static json_t *numbered(json_t *details, const struct result *result)
+{
+    return result->command ? json_with(details, "command", json_integer(result->command)) : details;
+}
+
+static void add_started(struct audit_batch *batch, const struct sandbox_request *request,
+                        const struct result *result)
+{
+    json_t *started = json_pack("{s:o,s:o}", "program", program_name(request->arguments),
+                                "command_sha256", command_digest(request->arguments));
+    if (request->policy->audit == AUDIT_FULL)
+        batch->failed |= add_arguments(started, request->arguments) < 0;
+    audit_add(batch, "started", result->id, numbered(started, result));
+}
+
+int record_command(const struct state *state, const struct sandbox_request *request,
+                   const struct result *result, struct error *error)
+{
+    struct audit_batch batch = {0};
+    add_started(&batch, request, result);
+    return audit_commit(&batch, state, error);
+}
+
+int record_grant(const struct state *state, const char *id, const struct policy *policy,
+                 struct error *error)
+{
+    return audit_record(state, "granted", id,
+                        json_pack("{s:o}", "policy_sha256", policy_digest(policy)), error);
+}
+
 int record_start(const struct sandbox *sandbox, struct error *error)
 {
     const struct sandbox_request *request = &sandbox->request;
     const char *id = sandbox->result->id;
     struct audit_batch batch = {0};
-    audit_add(&batch, "created", id,
+    bool is_again = request->lasting && request->lasting->has_run;
+    audit_add(&batch, is_again ? "resumed" : "created", id,
               json_pack("{s:o,s:I,s:o,s:s,s:o}", "task_id", task_id(request), "uid",
                         (json_int_t)sandbox->caller.own.uid, "folder",
                         json_of_bytes(sandbox->view.start_folder), "isolation",
                         isolation_name(request->policy->isolation), "policy_sha256",
                         policy_digest(request->policy)));
-    json_t *started = json_pack("{s:o,s:o}", "program", program_name(request->arguments),
-                                "command_sha256", command_digest(request->arguments));
-    if (request->policy->audit == AUDIT_FULL)
-        batch.failed |= add_arguments(started, request->arguments) < 0;
-    audit_add(&batch, "started", id, started);
+    if (!request->lasting)
+        add_started(&batch, request, sandbox->result);
     return audit_commit(&batch, &sandbox->state, error);
 }
 
@@ -144,6 +173,14 @@ static json_t *last_line(const struct sandbox_request *request, const struct res
         "cause", cause_name(result->cause));
 }
 
+int record_background(const struct state *state, const struct result *result, struct error *error)
+{
+    struct audit_batch batch = {0};
+    add_traffic(&batch, result);
+    add_refusals(&batch, result);
+    return batch.objects.count > 0 || batch.failed ? audit_commit(&batch, state, error) : 0;
+}
+
 int record_end(const struct state *state, const struct sandbox_request *request,
                const struct result *result, struct error *error)
 {
@@ -154,7 +191,7 @@ int record_end(const struct state *state, const struct sandbox_request *request,
         audit_add(&batch, "collected", result->id,
                   json_pack("{s:I,s:b,s:I}", "changes", (json_int_t)result->change_count, "kept",
                             result->changes_kept, "outputs", (json_int_t)result->output_count));
-    json_t *last = last_line(request, result);
+    json_t *last = numbered(last_line(request, result), result);
     audit_add(&batch, "finished", result->id,
               result->network.has_access ? with_traffic(last, &result->network.total) : last);
     return audit_commit(&batch, state, error);

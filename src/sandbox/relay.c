@@ -9,15 +9,18 @@
 
 enum {
     CHUNK_BYTES = 65536,
-    FOREGROUND_CHECK_MS = 100
+    FOREGROUND_CHECK_MS = 100,
+    WATCHED_CELL = RELAY_WATCHED - 1,
+    UNCOUNTED_BYTES_MAX = 2 * CHUNK_BYTES, /* that a pty has taken and does not show yet */
 };
 
-void relay_plan(struct relay *relay, enum output_mode mode)
+void relay_plan(struct relay *relay, enum output_mode mode, struct cell *cell)
 {
-    *relay = (struct relay){.mode = mode, .feed.to = -1};
+    *relay = (struct relay){.mode = mode, .feed.to = -1, .cell = cell};
+    relay->request.has_control = cell != NULL;
     enum stream_kind *streams = relay->request.streams;
     int terminal = -1;
-    for (int fd = 0; fd < STREAM_COUNT; fd++) {
+    for (int fd = 0; !cell && fd < STREAM_COUNT; fd++) {
         bool passes = fd == STDIN_FILENO || mode != OUTPUT_KEEP;
         /* There is one pty. stderr on another terminal than stdout's goes through a pipe. */
         if (!passes || !isatty(fd) || (terminal == STDOUT_FILENO && !same_file(terminal, fd)))
@@ -25,10 +28,11 @@ void relay_plan(struct relay *relay, enum output_mode mode)
         streams[fd] = STREAM_TERMINAL;
         terminal = fd;
     }
-    if (mode == OUTPUT_PASS && streams[STDOUT_FILENO] == STREAM_PIPE &&
+    if (mode == OUTPUT_PASS && !cell && streams[STDOUT_FILENO] == STREAM_PIPE &&
         same_file(STDOUT_FILENO, STDERR_FILENO))
         streams[STDERR_FILENO] = STREAM_WITH_STDOUT;
     terminal_describe(&relay->terminal, &relay->request);
+    relay->testimony.is_interactive = relay->terminal.interactive;
 }
 
 static int add_drain(struct relay *relay, int from, int to, struct capture output[2])
@@ -43,6 +47,7 @@ static int add_drain(struct relay *relay, int from, int to, struct capture outpu
         .carries_errors = is_stderr || streams[STDERR_FILENO] == STREAM_WITH_STDOUT ||
                           (streams[to] == STREAM_TERMINAL && streams[STDERR_FILENO] == streams[to]),
         .bytes = malloc(CHUNK_BYTES),
+        .allowance = SIZE_MAX,
     };
     return drain->bytes ? 0 : -ENOMEM;
 }
@@ -63,7 +68,8 @@ int relay_open(struct relay *relay, struct fds *streams, struct capture output[2
 {
     const enum stream_kind *kinds = relay->request.streams;
     bool has_terminal = start_has_terminal(&relay->request);
-    size_t expected = has_terminal;
+    bool has_driver = relay->cell && streams->count == STREAM_COUNT;
+    size_t expected = has_terminal || (relay->cell && !has_driver);
     for (int fd = 0; fd < STREAM_COUNT; fd++)
         expected += kinds[fd] == STREAM_PIPE;
     if (streams->count != expected)
@@ -75,15 +81,25 @@ int relay_open(struct relay *relay, struct fds *streams, struct capture output[2
     int *next = streams->items;
     if (has_terminal)
         relay->terminal.inner = move_fd(&streams->items[expected - 1]);
-    int input = kinds[STDIN_FILENO] == STREAM_PIPE ? move_fd(next++) : -1;
-    int status = feed_open(&relay->feed, input, &relay->terminal);
+    if (relay->cell)
+        relay->cell->control = move_fd(&streams->items[expected - 1]);
+    int input = kinds[STDIN_FILENO] == STREAM_PIPE && !has_driver ? move_fd(next++) : -1;
+    int status = has_driver    ? 0
+                 : relay->cell ? feed_open_text(&relay->feed, input, relay->cell->language->driver)
+                               : feed_open(&relay->feed, input, &relay->terminal);
     for (int fd = STDOUT_FILENO; status == 0 && fd <= STDERR_FILENO; fd++)
         if (kinds[fd] == STREAM_PIPE)
             status = add_drain(relay, move_fd(next++), fd, output);
     return status == 0 && has_terminal ? add_terminal_drain(relay, output) : status;
 }
 
-int relay_watch(struct relay *relay, struct pollfd *watched)
+static bool may_take(const struct drain *drain)
+{
+    return drain->from >= 0 && drain->allowance > 0 && drain->start == drain->end;
+}
+
+/* Returns the longest that poll may wait, or -1. */
+static int watch_streams(struct relay *relay, struct pollfd *watched)
 {
     int longest_wait = -1;
     for (size_t i = 0; i < DRAINS_MAX; i++) {
@@ -93,17 +109,19 @@ int relay_watch(struct relay *relay, struct pollfd *watched)
         else if (drain->start < drain->end)
             watched[1 + i] = (struct pollfd){.fd = drain->to, .events = POLLOUT};
         else
-            watched[1 + i] = (struct pollfd){.fd = drain->from, .events = POLLIN};
+            watched[1 + i] =
+                (struct pollfd){.fd = drain->allowance ? drain->from : -1, .events = POLLIN};
     }
+    watched[WATCHED_CELL] = relay->cell ? cell_watch(relay->cell) : (struct pollfd){.fd = -1};
     for (size_t i = 0; relay->is_finishing && i < relay->drain_count; i++)
-        if (relay->drains[i].from >= 0 && relay->drains[i].start == relay->drains[i].end)
+        if (may_take(&relay->drains[i]))
             longest_wait = 0;
     return feed_watch(&relay->feed, &watched[0]) ? FOREGROUND_CHECK_MS : longest_wait;
 }
 
 static void keep_last_words(struct relay *relay, const char *bytes, size_t length)
 {
-    char *words = relay->last_words;
+    char *words = relay->testimony.last_words;
     size_t fresh = smaller(length, LAST_WORDS_BYTES - 1);
     size_t old = strlen(words);
     size_t kept = smaller(old, LAST_WORDS_BYTES - 1 - fresh);
@@ -117,11 +135,14 @@ static void keep_last_words(struct relay *relay, const char *bytes, size_t lengt
 static void take(struct relay *relay, struct drain *drain)
 {
     ssize_t count = read(drain->from, drain->bytes, CHUNK_BYTES);
-    if (count <= 0) {
-        if (count == 0 || (errno != EINTR && (errno != EAGAIN || relay->is_finishing)))
-            close_fd(&drain->from);
+    if (count == 0 || (count < 0 && errno != EINTR && errno != EAGAIN))
+        close_fd(&drain->from);
+    else if (count < 0 && errno == EAGAIN && relay->is_finishing)
+        drain->allowance = 0;
+    if (count <= 0)
         return;
-    }
+    if (relay->is_finishing)
+        drain->allowance -= smaller(drain->allowance, (size_t)count);
     if (drain->capture && relay->mode != OUTPUT_PASS)
         capture_add(drain->capture, drain->bytes, (size_t)count);
     if (drain->carries_errors)
@@ -143,18 +164,22 @@ static void give(struct relay *relay, struct drain *drain)
         return;
     }
     if (count != -EPIPE && count != -ECONNRESET)
-        relay->write_error = (int)-count;
-    close_fd(&drain->from); /* The command's next write fails, as it would have outside. */
+        relay->testimony.write_error = (int)-count;
+    if (relay->cell) /* Its interpreter outlives it, and needs the pipe. */
+        drain->to = -1;
+    else /* The command's next write fails, as it would have outside. */
+        close_fd(&drain->from);
 }
 
-void relay_advance(struct relay *relay, const struct pollfd *watched)
+static void advance(struct relay *relay, const struct pollfd *watched)
 {
     if (watched[0].revents)
         feed_advance(&relay->feed, watched[0].revents);
+    if (watched[WATCHED_CELL].revents)
+        cell_advance(relay->cell);
     for (size_t i = 0; i < relay->drain_count; i++) {
         struct drain *drain = &relay->drains[i];
-        bool takes = drain->start == drain->end && drain->from >= 0 &&
-                     (watched[1 + i].revents || relay->is_finishing);
+        bool takes = may_take(drain) && (watched[1 + i].revents || relay->is_finishing);
         if (takes)
             take(relay, drain);
         if ((takes || watched[1 + i].revents) && drain->start < drain->end)
@@ -162,18 +187,52 @@ void relay_advance(struct relay *relay, const struct pollfd *watched)
     }
 }
 
+bool relay_wait(struct relay *relay, struct pollfd *watched, size_t own, uint64_t deadline_ms)
+{
+    int timeout = ms_until(deadline_ms);
+    int wanted = watch_streams(relay, watched + own);
+    if (poll(watched, own + RELAY_WATCHED, wanted >= 0 && wanted < timeout ? wanted : timeout) < 0)
+        return errno == EINTR;
+    advance(relay, watched + own);
+    return true;
+}
+
+/* The streams stay open, since a process in the background would die of their closing. */
 void relay_finish(struct relay *relay)
 {
     feed_close(&relay->feed);
+    if (relay->cell)
+        cell_finish(relay->cell);
     relay->is_finishing = true;
+    for (size_t i = 0; i < relay->drain_count; i++) {
+        int waiting = 0;
+        ioctl(relay->drains[i].from, FIONREAD, &waiting);
+        relay->drains[i].allowance = (size_t)waiting + UNCOUNTED_BYTES_MAX;
+    }
 }
 
 bool relay_has_output(const struct relay *relay)
 {
     for (size_t i = 0; i < relay->drain_count; i++)
-        if (relay->drains[i].from >= 0 || relay->drains[i].start < relay->drains[i].end)
+        if (may_take(&relay->drains[i]) || relay->drains[i].start < relay->drains[i].end)
             return true;
     return false;
+}
+
+const struct testimony *relay_testify(struct relay *relay)
+{
+    const struct reply *reply = relay->cell ? &relay->cell->reply : NULL;
+    if (reply && reply->traceback.length > 0)
+        keep_last_words(relay, reply->traceback.data, reply->traceback.length);
+    relay->testimony.is_rejected = reply && reply->is_rejected;
+    return &relay->testimony;
+}
+
+void relay_hand_back(struct relay *relay, struct fds *open)
+{
+    for (size_t i = 0; !relay->cell && i < relay->drain_count; i++)
+        if (relay->drains[i].from >= 0)
+            open->items[open->count++] = move_fd(&relay->drains[i].from);
 }
 
 void relay_close(struct relay *relay)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/channel.h"
+#include "interpreter/cell.h"
 #include "sandbox/capture.h"
 #include "sandbox/feed.h"
 
@@ -13,7 +14,7 @@ enum output_mode {
 
 enum {
     DRAINS_MAX = 3,
-    RELAY_WATCHED = 1 + DRAINS_MAX,
+    RELAY_WATCHED = 1 + DRAINS_MAX + 1,
     LAST_WORDS_BYTES = 4096
 };
 
@@ -26,6 +27,15 @@ struct drain {
     char *bytes;
     size_t start; /* bytes[start, end) wait to be written */
     size_t end;
+    size_t allowance; /* what may still be read once the command has ended */
+};
+
+/* What a verdict needs to know from the caller's side. */
+struct testimony {
+    int write_error; /* the errno that cost output, or 0 */
+    bool is_interactive;
+    bool is_rejected;                  /* by the code check */
+    char last_words[LAST_WORDS_BYTES]; /* the end of stderr, as a string */
 };
 
 struct relay {
@@ -36,25 +46,32 @@ struct relay {
     struct drain drains[DRAINS_MAX];
     size_t drain_count;
     bool is_finishing;
-    int write_error;                   /* the errno that cost output, or 0 */
-    char last_words[LAST_WORDS_BYTES]; /* the end of stderr, as a string */
+    struct cell *cell; /* NULL unless the command is an interpreter */
+    struct testimony testimony;
 };
 
-/* Chooses the command's streams after the caller's, in `relay->request`. */
-void relay_plan(struct relay *relay, enum output_mode mode);
+/* Chooses the command's streams after the caller's, in `relay->request`. `cell` may be NULL. */
+void relay_plan(struct relay *relay, enum output_mode mode, struct cell *cell);
 
-/* Takes the descriptors of MESSAGE_STARTED. Returns 0 or a negative errno. */
+/* Takes the descriptors of MESSAGE_STARTED, less stdin if a cell's driver runs already. */
 int relay_open(struct relay *relay, struct fds *streams, struct capture output[2]);
 
-/* Fills in RELAY_WATCHED entries. Returns the longest that poll may wait, or -1. */
-int relay_watch(struct relay *relay, struct pollfd *watched);
+/*
+ * Waits for the `own` entries of `watched`, which has room for RELAY_WATCHED more, and moves the
+ * streams on. Returns false if it cannot wait.
+ */
+bool relay_wait(struct relay *relay, struct pollfd *watched, size_t own, uint64_t deadline_ms);
 
-void relay_advance(struct relay *relay, const struct pollfd *watched);
-
-/* The sandbox has ended. From now on an empty pipe is at its end, whoever else may hold it. */
+/* The command has ended. From now on an empty pipe is at its end, whoever else may hold it. */
 void relay_finish(struct relay *relay);
 
 bool relay_has_output(const struct relay *relay);
+
+/* Once, after the last output. */
+const struct testimony *relay_testify(struct relay *relay);
+
+/* Takes out the streams that processes in the background may still write to. */
+void relay_hand_back(struct relay *relay, struct fds *open);
 
 /* Also gives the terminal back. */
 void relay_close(struct relay *relay);

@@ -1,6 +1,8 @@
 /* What happened in a run. Every front end reports from this. docs/result.md is its reference. */
 #pragma once
 
+#include <jansson.h>
+
 #include "base/error.h"
 #include "base/list.h"
 #include "policy/policy.h"
@@ -114,6 +116,7 @@ struct result {
     struct listed_change *changes;
     size_t change_count;
     bool changes_kept;
+    uint32_t command; /* its number in a named sandbox, whose changes are not listed; else 0 */
     struct listed_output *outputs;
     size_t output_count;
     struct network_use network;
@@ -139,8 +142,11 @@ bool result_has_denial(const struct result *result, const char *kind);
 const char *status_name(enum status status);
 const char *cause_name(enum cause cause); /* NULL for none */
 
-/* Appends the object and a newline. Returns 0 or -ENOMEM. */
-int result_to_json(const struct result *result, struct buffer *out);
+/* The result object, or NULL without memory. */
+json_t *result_describe(const struct result *result);
+
+/* Takes such an object, and returns it with these streams. */
+json_t *result_with_streams(json_t *object, const struct capture output[2]);
 
 /* "SIGKILL", or "SIG34" for one without a name. */
 struct signal_name {

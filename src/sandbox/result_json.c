@@ -89,11 +89,6 @@ static json_t *output_at(const struct result *result, size_t i)
                      (json_int_t)result->outputs[i].bytes);
 }
 
-static json_t *notice_at(const struct result *result, size_t i)
-{
-    return sentence(result->notices.items[i]);
-}
-
 static json_t *list(const struct result *result, size_t count,
                     json_t *(*item_at)(const struct result *, size_t))
 {
@@ -130,57 +125,52 @@ static json_t *optional_text(const char *text)
     return text ? json_string(text) : json_null();
 }
 
-static json_t *build(const struct result *result)
+struct member {
+    const char *name;
+    json_t *value;
+};
+
+static json_t *with_members(json_t *object, const struct member *members, size_t count)
 {
-    const struct capture *output = result->output;
-    const struct {
-        const char *name;
-        json_t *value;
-    } fields[] = {
-        {"id", json_string(result->id)},
-        {"status", json_string(status_names[result->status])},
-        {"cause", optional_text(cause_names[result->cause])},
-        {"exit_code", figure(result->exit_code)},
-        {"signal", result->signal ? json_string(signal_name(result->signal).text) : json_null()},
-        {"message", sentence(result->message)},
+    for (size_t i = 0; i < count; i++)
+        object = json_with(object, members[i].name, members[i].value);
+    return object;
+}
+
+json_t *result_with_streams(json_t *object, const struct capture output[2])
+{
+    const struct member members[] = {
         {"stdout", stream(&output[0])},
         {"stderr", stream(&output[1])},
         {"stdout_bytes", figure((int64_t)output[0].total)},
         {"stderr_bytes", figure((int64_t)output[1].total)},
         {"truncated",
          json_boolean(capture_is_truncated(&output[0]) || capture_is_truncated(&output[1]))},
+    };
+    return with_members(object, members, COUNT_OF(members));
+}
+
+json_t *result_describe(const struct result *result)
+{
+    const struct member verdict[] = {
+        {"id", json_string(result->id)},
+        {"status", json_string(status_names[result->status])},
+        {"cause", optional_text(cause_names[result->cause])},
+        {"exit_code", figure(result->exit_code)},
+        {"signal", result->signal ? json_string(signal_name(result->signal).text) : json_null()},
+        {"message", sentence(result->message)},
+    };
+    const struct member account[] = {
         {"duration_ms", figure((int64_t)result->duration_ms)},
         {"usage", usage(result)},
         {"network", network(&result->network)},
         {"denials", list(result, result->denial_count, denial_at)},
-        {"changes", list(result, result->change_count, change_at)},
+        {"changes", result->command ? json_null() : list(result, result->change_count, change_at)},
         {"outputs", list(result, result->output_count, output_at)},
-        {"notices", list(result, result->notices.count, notice_at)},
+        {"notices", json_of_sentences(&result->notices)},
         {"isolation", json_string(isolation_name(result->isolation))},
         {"enforced", enforced(&result->enforced)},
     };
-    json_t *object = json_object();
-    bool whole = true;
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        whole &= json_object_set_new(object, fields[i].name, fields[i].value) == 0;
-    if (whole)
-        return object;
-    json_decref(object);
-    return NULL;
-}
-
-static int append_piece(const char *bytes, size_t length, void *out)
-{
-    buffer_append(out, bytes, length);
-    return 0;
-}
-
-int result_to_json(const struct result *result, struct buffer *out)
-{
-    json_t *object = build(result);
-    /* In ASCII, no control or direction character of the command's reaches a terminal. */
-    int status = object ? json_dump_callback(object, append_piece, out, JSON_ENSURE_ASCII) : -1;
-    json_decref(object);
-    buffer_append_text(out, "\n");
-    return status < 0 || out->failed ? -ENOMEM : 0;
+    json_t *object = with_members(json_object(), verdict, COUNT_OF(verdict));
+    return with_members(result_with_streams(object, result->output), account, COUNT_OF(account));
 }

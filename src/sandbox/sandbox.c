@@ -7,7 +7,6 @@
 #include "base/io.h"
 #include "jail/landlock.h"
 #include "sandbox/diagnosis.h"
-#include "sandbox/hints.h"
 #include "sandbox/outputs.h"
 #include "sandbox/record.h"
 #include "sandbox/traffic.h"
@@ -25,10 +24,10 @@ static bool is_flat(const struct sandbox *sandbox)
     return sandbox->request.policy->isolation == ISOLATION_PROCESS;
 }
 
-/* Init, and on a terminal the session's leader. */
+/* Init, and a command's leader. */
 static unsigned own_tasks(const struct sandbox *sandbox)
 {
-    return start_has_terminal(&sandbox->relay.request) ? 2 : 1;
+    return sandbox->request.lasting || start_has_leader(&sandbox->relay.request) ? 2 : 1;
 }
 
 static int map_grants_for_root(struct sandbox *sandbox, struct error *error)
@@ -71,10 +70,13 @@ static int send_command(struct sandbox *sandbox, struct error *error)
     if (!sandbox->is_recorded && record_start(sandbox, error) < 0)
         return -error->code;
     sandbox->is_recorded = true;
+    if (sandbox->request.lasting)
+        return 0;
+    const struct cell *cell = sandbox->request.cell;
     struct jail_command command = {
         .number = COMMAND_NUMBER,
         .folder = sandbox->view.start_folder,
-        .arguments = sandbox->request.arguments,
+        .arguments = cell ? cell->language->command : sandbox->request.arguments,
         .environment = sandbox->view.environment.items,
         .request = sandbox->relay.request,
     };
@@ -85,8 +87,9 @@ static int send_command(struct sandbox *sandbox, struct error *error)
 /* Whether a run will change anything is known only afterwards, when it is too late to refuse. */
 static int check_store(const struct sandbox *sandbox, struct error *error)
 {
+    const struct lasting *lasting = sandbox->request.lasting;
     bool may_keep = sandbox->request.policy->workdir == WORKDIR_REVIEW &&
-                    plan_has(&sandbox->view.plan, MOUNT_LAYER);
+                    !(lasting && lasting->has_run) && plan_has(&sandbox->view.plan, MOUNT_LAYER);
     return may_keep ? catalog_check_room(&sandbox->state, error) : 0;
 }
 
@@ -105,12 +108,17 @@ static int make_plan(struct sandbox *sandbox, struct error *error)
         .certificates = buffer_text(&sandbox->uplink.briefing.certificates),
         .gateway = sandbox->uplink.program,
         .no_overlay = &sandbox->no_overlay,
+        .is_lasting = sandbox->request.lasting != NULL,
+    };
+    struct storage_request storage = {
+        .id = sandbox->result->id,
+        .with_stand_ins = sandbox->needs_stand_ins,
+        .lasting = sandbox->request.lasting,
     };
     if (view_make(&sandbox->view, &wanted, error) < 0 || check_store(sandbox, error) < 0 ||
         outputs_prepare(sandbox, error) < 0 ||
         (sandbox->caller.is_root && map_grants_for_root(sandbox, error) < 0) ||
-        storage_prepare(&sandbox->storage, &sandbox->view, sandbox->result->id,
-                        sandbox->needs_stand_ins, error) < 0)
+        storage_prepare(&sandbox->storage, &sandbox->view, &storage, error) < 0)
         return -error->code;
     return 0;
 }
@@ -165,7 +173,8 @@ static bool give_up_overlay(struct sandbox *sandbox, const struct error *error)
     if (index < 0 || (size_t)index >= sandbox->view.plan.count)
         return false;
     const char *path = sandbox->view.plan.mounts[index]->source.path;
-    return path && view_may_overlay(&sandbox->view, path) &&
+    path = path ? path : sandbox->state.path; /* one of its own folders, on a snapshot */
+    return view_may_overlay(&sandbox->view, path) &&
            strings_add(&sandbox->no_overlay, error->code == ENODEV ? "/" : path) == 0;
 }
 
@@ -176,8 +185,9 @@ static int prepare_uplink(struct sandbox *sandbox, struct error *error)
         .caller = &sandbox->caller,
         .arguments = sandbox->request.arguments,
         .notices = &sandbox->result->notices,
+        .may_widen = sandbox->request.lasting != NULL,
     };
-    return uplink_prepare(&sandbox->uplink, &request, sandbox->result, error);
+    return uplink_prepare(&sandbox->uplink, &request, &sandbox->result, error);
 }
 
 static int prepare_isolation(struct sandbox *sandbox, struct error *error)
@@ -198,7 +208,11 @@ static int prepare_isolation(struct sandbox *sandbox, struct error *error)
             "times by its path, nor use a named socket.");
     if (sandbox->caller.own.uid == 0)
         memcpy(sandbox->caller.user_name, "root", sizeof "root");
-    if (storage_place(&sandbox->state, sandbox->result->id, sandbox->own_folders) < 0)
+    const struct lasting *lasting = sandbox->request.lasting;
+    if (lasting) /* A killed supervisor leaves it. */
+        state_remove_alias(sandbox->result->id);
+    if ((lasting ? state_files_path(&sandbox->state, lasting->files, sandbox->own_folders)
+                 : storage_place(&sandbox->state, sandbox->result->id, sandbox->own_folders)) < 0)
         return fail(error, ENAMETOOLONG, "cannot use %s", sandbox->state.named);
     if (strlen(sandbox->own_folders) > OWN_FOLDERS_BYTES_MAX &&
         state_alias_scratch(sandbox->result->id, sandbox->own_folders, sandbox->own_alias) < 0)
@@ -237,17 +251,32 @@ static int connect_streams(struct sandbox *sandbox, struct error *error)
     return status < 0 ? fail(error, -status, "cannot connect the command's streams") : 0;
 }
 
-static int execute(struct sandbox *sandbox, struct error *error)
+struct watch sandbox_watch(const struct sandbox *sandbox)
 {
-    char *const *arguments = sandbox->request.arguments;
-    struct result *result = sandbox->result;
-    struct watch watch = {
+    return (struct watch){
         .jail = &sandbox->jail,
         .resources = &sandbox->request.policy->resources,
         .own_tasks = own_tasks(sandbox),
         .scratch_on_disk = sandbox->view.plan.scratch.path != NULL,
+        .is_lasting = sandbox->request.lasting != NULL,
         .storage.baseline = sandbox->storage.own_bytes,
     };
+}
+
+void sandbox_describe(const struct sandbox *sandbox, const struct watch *watch,
+                      struct result *result)
+{
+    const struct policy *policy = sandbox->request.policy;
+    result->isolation = policy->isolation;
+    result->output[0].limit = result->output[1].limit = policy->resources.output_bytes;
+    verdict_note_enforcement(result, watch, &sandbox->view);
+    traffic_note_enforcement(result, &policy->network, sandbox->uplink.network.captures);
+}
+
+static int execute(struct sandbox *sandbox, struct error *error)
+{
+    struct result *result = sandbox->result;
+    struct watch watch = sandbox_watch(sandbox);
     struct supervision supervision = {
         .jail = &sandbox->jail,
         .plan = &sandbox->view.plan,
@@ -258,41 +287,48 @@ static int execute(struct sandbox *sandbox, struct error *error)
         .command = COMMAND_NUMBER,
         .signals = sandbox->signals,
     };
-    result->output[0].limit = result->output[1].limit = watch.resources->output_bytes;
-    verdict_note_enforcement(result, &watch, &sandbox->view);
+    struct ending *ending = &supervision.ending;
     watch_start(&watch);
     uint64_t started = now_ms();
-    if (uplink_attach(&sandbox->uplink, &sandbox->jail.outlets, error) < 0 ||
-        connect_streams(sandbox, error) < 0)
+    if (uplink_attach(&sandbox->uplink, &sandbox->jail.outlets, error) < 0)
+        return -error->code;
+    sandbox_describe(sandbox, &watch, result);
+    if (connect_streams(sandbox, error) < 0)
         return -error->code;
     supervise_command(&supervision);
-    if (supervision.ending.confinement_error)
-        return fail(error, supervision.ending.confinement_error, "cannot confine the command");
     result->duration_ms = now_ms() - started;
 
-    watch_take_last_sample(&watch, supervision.ending.wait_status != 0);
+    watch_take_last_sample(&watch, ending->wait_status != 0);
     jail_end(&sandbox->jail);
-    uplink_finish(&sandbox->uplink, supervision.ending.exited && !supervision.ending.cancel_signal);
-    supervise_drain(&supervision);
+    bool is_natural = ending->exited && !ending->cancel_signal;
+    uplink_finish(&sandbox->uplink, is_natural);
+    int number = supervise_drain(&sandbox->relay, sandbox->signals, is_natural);
+    ending->cancel_signal = number ? number : ending->cancel_signal;
     watch_finish(&watch);
-    verdict_give(&supervision, arguments[0]);
-    traffic_add_notices(result);
-    hints_add(result, &sandbox->view, arguments, sandbox->relay.last_words);
+    verdict_note_usage(result, &watch);
+    verdict_give(&(struct evidence){result, *ending, &watch, relay_testify(&sandbox->relay),
+                                    &sandbox->view, sandbox->request.arguments});
     return 0;
 }
 
-static void destroy(struct sandbox *sandbox)
+static void record_last(struct sandbox *sandbox)
 {
-    tear_down(sandbox);
-    uplink_free(&sandbox->uplink);
-    if (sandbox->own_alias[0])
-        state_remove_alias(sandbox->result->id);
     struct error error;
     if (sandbox->state.fd >= 0 &&
         record_end(&sandbox->state, &sandbox->request, sandbox->result, &error) < 0 &&
         sandbox->is_recorded)
         strings_addf(&sandbox->result->notices, "The end of this run went unrecorded: %s.",
                      error.message);
+}
+
+void sandbox_close(struct sandbox *sandbox)
+{
+    tear_down(sandbox);
+    uplink_free(&sandbox->uplink);
+    if (sandbox->own_alias[0])
+        state_remove_alias(sandbox->result->id);
+    if (!sandbox->request.lasting)
+        record_last(sandbox);
     if (sandbox->signals >= 0)
         supervise_return_signals(&sandbox->signals, true);
     close_fd(&sandbox->state.fd);
@@ -300,9 +336,10 @@ static void destroy(struct sandbox *sandbox)
     host_mounts_free(&sandbox->mounts);
 }
 
-void sandbox_run(const struct sandbox_request *request, struct result *result)
+static void begin(struct sandbox *sandbox, const struct sandbox_request *request,
+                  struct result *result)
 {
-    struct sandbox sandbox = {
+    *sandbox = (struct sandbox){
         .request = *request,
         .result = result,
         .state.fd = -1,
@@ -311,8 +348,22 @@ void sandbox_run(const struct sandbox_request *request, struct result *result)
         .uplink = UPLINK_EMPTY,
         .signals = -1,
     };
+}
+
+int sandbox_open(struct sandbox *sandbox, const struct sandbox_request *request,
+                 struct result *result, struct error *error)
+{
+    begin(sandbox, request, result);
+    int status = create(sandbox, error);
+    return status < 0 ? status : uplink_attach(&sandbox->uplink, &sandbox->jail.outlets, error);
+}
+
+void sandbox_run(const struct sandbox_request *request, struct result *result)
+{
+    struct sandbox sandbox;
     struct error error = {0};
-    relay_plan(&sandbox.relay, request->output);
+    begin(&sandbox, request, result);
+    relay_plan(&sandbox.relay, request->output, request->cell);
     int status = create(&sandbox, &error);
     if (status == 0)
         status = execute(&sandbox, &error);
@@ -321,7 +372,7 @@ void sandbox_run(const struct sandbox_request *request, struct result *result)
         sandbox_collect(&sandbox);
     else
         result_set_error(result, &error);
-    destroy(&sandbox);
+    sandbox_close(&sandbox);
 }
 
 void sandbox_record_refusal(const struct sandbox_request *request, const struct result *result)

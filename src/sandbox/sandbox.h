@@ -7,8 +7,10 @@
 
 struct sandbox_request {
     const struct policy *policy;
-    char *const *arguments;
-    bool insist_on_workdir; /* share the current folder even if it is a home or /tmp */
+    char *const *arguments;        /* with a cell, its program and its code */
+    struct cell *cell;             /* may be NULL */
+    const struct lasting *lasting; /* NULL for a sandbox of one command */
+    bool insist_on_workdir;        /* share the current folder even if it is a home or /tmp */
     const struct strings
         *steering; /* the policy, result and certificate files, which must not be changed */
     enum output_mode output;
@@ -44,6 +46,22 @@ struct sandbox {
  * comes from result_init. It takes over this process's signals, so the process should be its own.
  */
 void sandbox_run(const struct sandbox_request *request, struct result *result);
+
+/*
+ * Builds a lasting sandbox, and runs nothing. `result` has its id, and gets the notices. This also
+ * takes over the signals. Call sandbox_close either way.
+ */
+int sandbox_open(struct sandbox *sandbox, const struct sandbox_request *request,
+                 struct result *result, struct error *error);
+
+/* A watch for its limits, not yet started. */
+struct watch sandbox_watch(const struct sandbox *sandbox);
+
+/* Fills in what is known of a command's result before it runs. */
+void sandbox_describe(const struct sandbox *sandbox, const struct watch *watch,
+                      struct result *result);
+
+void sandbox_close(struct sandbox *sandbox);
 
 /* Records a run that was refused before it had a policy, if the record can be reached. */
 void sandbox_record_refusal(const struct sandbox_request *request, const struct result *result);

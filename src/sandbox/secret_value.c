@@ -76,14 +76,31 @@ static bool holds_value(const char *text, const char *value)
            (strlen(text) == length || strchr(" :=", text[strlen(text) - length - 1]));
 }
 
+static int check_words(const char *text, char *const *words, struct error *error)
+{
+    for (char *const *argument = words; argument && *argument; argument++)
+        if (holds_value(*argument, text))
+            return refuse(error, "its real value is in the command's arguments, probably put there "
+                                 "by your shell. Use single quotes, as in sh -c '...'");
+    return 0;
+}
+
+int secrets_check_words(const struct secrets *secrets, char *const *words, struct error *error)
+{
+    for (size_t i = 0; i < secrets->count; i++) {
+        const char *text = secrets->items[i].variable ? getenv(secrets->items[i].variable) : NULL;
+        if (text && text[0] && check_words(text, words, error) < 0)
+            return error_prefix(error, "the secret %s", secrets->items[i].name);
+    }
+    return 0;
+}
+
 static int check_not_handed_over(const char *text, const struct briefing_request *request,
                                  struct error *error)
 {
     const struct policy *policy = request->policy;
-    for (char *const *argument = request->arguments; *argument; argument++)
-        if (holds_value(*argument, text))
-            return refuse(error, "its real value is in the command's arguments, probably put there "
-                                 "by your shell. Use single quotes, as in sh -c '...'");
+    if (check_words(text, request->arguments, error) < 0)
+        return -error->code;
     for (size_t i = 0; i < policy->set.count + policy->pass.count; i++) {
         bool is_set = i < policy->set.count;
         const char *entry =

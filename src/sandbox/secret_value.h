@@ -21,6 +21,9 @@ void secret_value_wipe(struct secret_value *value);
 int secret_value_fetch(struct secret_value *value, const struct secret *secret,
                        const struct briefing_request *request, struct error *error);
 
+/* The same refusal for words that go to a running sandbox, of the values that are at hand. */
+int secrets_check_words(const struct secrets *secrets, char *const *words, struct error *error);
+
 /* Blanks the value where it stands in this process's environment. */
 void secret_value_forget(const struct secret *secret);
 

@@ -16,8 +16,7 @@ enum {
     OWN_INODES = 256
 };
 
-/* Without them an overlay mounts, and then cannot remove a folder. */
-static bool takes_user_attributes(int fd)
+bool storage_takes_overlay(int fd)
 {
     return fd >= 0 && fsetxattr(fd, "user.holdfast", "", 0, 0) == 0;
 }
@@ -25,7 +24,7 @@ static bool takes_user_attributes(int fd)
 static bool tmpfs_can_hold_layers(void)
 {
     auto_close int probe = memfd_create("probe", MFD_CLOEXEC);
-    return takes_user_attributes(probe);
+    return storage_takes_overlay(probe);
 }
 
 int storage_place(const struct state *state, const char *id, char *path)
@@ -35,7 +34,7 @@ int storage_place(const struct state *state, const char *id, char *path)
     return status < 0 ? status : path_join(path, lease, SCRATCH);
 }
 
-static int storage_lease(struct storage *storage, struct error *error)
+int storage_lease(struct storage *storage, struct error *error)
 {
     if (storage->lease < 0)
         storage->lease =
@@ -43,9 +42,8 @@ static int storage_lease(struct storage *storage, struct error *error)
     return storage->lease;
 }
 
-/* Makes a folder of the command's in the lease, and returns it open. */
-static int make_folder(struct storage *storage, const struct view *view, const char *name,
-                       struct source *source, struct error *error)
+int storage_make_folder(struct storage *storage, const struct view *view, const char *name,
+                        struct source *source, struct error *error)
 {
     int lease = storage_lease(storage, error);
     if (lease < 0)
@@ -103,13 +101,13 @@ static int copy_layer(struct storage *storage, const struct view *view, size_t i
     return copy_tree(&request, error) < 0 ? error_prefix(error, "in %s", layer->root) : 0;
 }
 
-static int make_whole_copy(struct storage *storage, const struct view *view, size_t index,
-                           struct error *error)
+int storage_copy_layer(struct storage *storage, const struct view *view, size_t index,
+                       const char *parent, struct error *error)
 {
     struct mount *mount = storage->mounts[index];
     char name[PATH_MAX];
-    path_join(name, SCRATCH, mount->text);
-    auto_close int to = make_folder(storage, view, name, NULL, error);
+    path_join(name, parent, mount->text);
+    auto_close int to = storage_make_folder(storage, view, name, NULL, error);
     if (to < 0)
         return to;
     mount->kind = MOUNT_COPY;
@@ -147,12 +145,12 @@ static int add_stand_ins(struct storage *storage, const struct view *view, size_
 {
     struct mount *mount = storage->mounts[index];
     struct ownership ownership = ownership_in(mount, view->request.caller);
-    auto_close int to = make_folder(storage, view, mount->text, &mount->stand_ins, error);
+    auto_close int to = storage_make_folder(storage, view, mount->text, &mount->stand_ins, error);
     struct copy_request request = {.to = to, .only_foreign = &ownership};
     return to < 0 ? to : copy_layer(storage, view, index, request, error);
 }
 
-static bool needs_whole_copy(const struct view *view, const struct mount *mount)
+bool storage_needs_copy(const struct view *view, const struct mount *mount)
 {
     return view->request.policy->copy == COPY_ALWAYS ||
            !view_may_overlay(view, mount->source.path) ||
@@ -165,7 +163,7 @@ static bool needs_disk(const struct storage *storage, const struct view *view)
 {
     const struct resources *resources = &view->request.policy->resources;
     for (size_t i = 0; i < storage->layer_count; i++)
-        if (needs_whole_copy(view, storage->mounts[i]))
+        if (storage_needs_copy(view, storage->mounts[i]))
             return true;
     return view->plan.is_flat || resources->storage_bytes > resources->memory_bytes / 2 ||
            (storage->layer_count > 0 && !tmpfs_can_hold_layers());
@@ -184,26 +182,33 @@ static int find_layers(struct storage *storage, const struct view *view, struct 
     return 0;
 }
 
-int storage_prepare(struct storage *storage, struct view *view, const char *id, bool with_stand_ins,
-                    struct error *error)
+static int prepare_for_one_run(struct storage *storage, struct view *view, struct error *error)
 {
-    *storage = (struct storage){.state = view->request.state, .id = id, .lease = -1};
     struct plan *plan = &view->plan;
     plan->scratch_bytes = view->request.policy->resources.storage_bytes;
     plan->scratch_inodes = plan->scratch_bytes / BYTES_PER_INODE + OWN_INODES;
+    if (!needs_disk(storage, view))
+        return 0;
+    auto_close int scratch = storage_make_folder(storage, view, SCRATCH, &plan->scratch, error);
+    int status = scratch < 0 ? scratch : 0;
+    bool can_overlay = storage_takes_overlay(scratch);
+    for (size_t i = 0; status == 0 && i < storage->layer_count; i++)
+        if (!can_overlay || storage_needs_copy(view, storage->mounts[i]))
+            status = storage_copy_layer(storage, view, i, SCRATCH, error);
+    return status;
+}
+
+int storage_prepare(struct storage *storage, struct view *view,
+                    const struct storage_request *request, struct error *error)
+{
+    *storage = (struct storage){.state = view->request.state, .id = request->id, .lease = -1};
     int status = find_layers(storage, view, error);
-    bool can_overlay = true;
-    if (status == 0 && needs_disk(storage, view)) {
-        auto_close int scratch = make_folder(storage, view, SCRATCH, &plan->scratch, error);
-        status = scratch < 0 ? scratch : 0;
-        can_overlay = takes_user_attributes(scratch);
-    }
-    for (size_t i = 0; status == 0 && i < storage->layer_count; i++) {
-        if (!can_overlay || needs_whole_copy(view, storage->mounts[i]))
-            status = make_whole_copy(storage, view, i, error);
-        else if (with_stand_ins)
+    if (status == 0)
+        status = request->lasting ? storage_prepare_lasting(storage, view, request->lasting, error)
+                                  : prepare_for_one_run(storage, view, error);
+    for (size_t i = 0; status == 0 && request->with_stand_ins && i < storage->layer_count; i++)
+        if (storage->mounts[i]->kind == MOUNT_LAYER)
             status = add_stand_ins(storage, view, i, error);
-    }
     return status;
 }
 

@@ -8,6 +8,20 @@ enum {
     LAYERS_MAX = 2
 }; /* the project, and a linked worktree's repository */
 
+/* The files of a sandbox that outlasts its supervisor. workspace/layers.h has their form. */
+struct lasting {
+    const char *files;           /* the id of its own */
+    const struct strings *bases; /* those of the ones beneath, the newest first */
+    const char *changed_folder;  /* the project that those hold changes to, or NULL */
+    bool has_run;
+};
+
+struct storage_request {
+    const char *id;
+    bool with_stand_ins;
+    const struct lasting *lasting; /* may be NULL */
+};
+
 struct storage {
     const struct state *state;
     const char *id;
@@ -25,8 +39,8 @@ int storage_place(const struct state *state, const char *id, char *path);
 
 /* Completes the view's plan with scratch space, copies and stand-ins. Call storage_free either way.
  */
-int storage_prepare(struct storage *storage, struct view *view, const char *id, bool with_stand_ins,
-                    struct error *error);
+int storage_prepare(struct storage *storage, struct view *view,
+                    const struct storage_request *request, struct error *error);
 
 /* Does a short look find files that the overlays as prepared could not change? */
 bool storage_lacks_stand_ins(const struct storage *storage, const struct caller *caller);
@@ -41,3 +55,23 @@ int layer_note_covered(struct layer *layer, const struct plan *plan, const char 
 int storage_open_layers(struct storage *storage, int scratch, struct error *error);
 
 void storage_free(struct storage *storage);
+
+/* The rest is shared with lasting.c. */
+
+int storage_prepare_lasting(struct storage *storage, struct view *view,
+                            const struct lasting *lasting, struct error *error);
+
+int storage_lease(struct storage *storage, struct error *error);
+
+/* Makes a folder of the command's in the lease, and returns it open. `source` may be NULL. */
+int storage_make_folder(struct storage *storage, const struct view *view, const char *name,
+                        struct source *source, struct error *error);
+
+/* Without user attributes an overlay mounts, and then cannot remove a folder. */
+bool storage_takes_overlay(int folder);
+
+bool storage_needs_copy(const struct view *view, const struct mount *mount);
+
+/* Makes a whole copy of a layer's folder in this folder of the lease. */
+int storage_copy_layer(struct storage *storage, const struct view *view, size_t index,
+                       const char *parent, struct error *error);

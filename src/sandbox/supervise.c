@@ -4,11 +4,9 @@
 #include <sys/signalfd.h>
 
 #include "base/clock.h"
-#include "jail/refusals.h"
 #include "sandbox/suspend.h"
 
 enum {
-    GRACE_MS = 2000,
     DRAIN_AFTER_KILL_MS = 1000
 };
 enum {
@@ -19,7 +17,7 @@ enum {
     WATCHED_COUNT = WATCHED_RELAY + RELAY_WATCHED
 };
 
-static bool cancels(int number)
+bool supervise_cancels(int number)
 {
     return number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM;
 }
@@ -50,7 +48,7 @@ void supervise_return_signals(int *signals, bool drop_pending)
     sigset_t set;
     sigemptyset(&set);
     for (int number = 1; number <= SIGTERM; number++)
-        if (cancels(number))
+        if (supervise_cancels(number))
             sigaddset(&set, number);
     struct signalfd_siginfo stale;
     while (drop_pending && read(*signals, &stale, sizeof stale) > 0)
@@ -84,16 +82,16 @@ static void cancel(struct supervision *self, int number)
     jail_tell(self->jail, MESSAGE_SIGNAL, self->command, number);
 }
 
-static int next_signal(const struct supervision *self)
+int supervise_next_signal(int signals)
 {
     struct signalfd_siginfo info;
-    return read(self->signals, &info, sizeof info) == sizeof info ? (int)info.ssi_signo : 0;
+    return read(signals, &info, sizeof info) == sizeof info ? (int)info.ssi_signo : 0;
 }
 
 static void handle_signal(struct supervision *self)
 {
-    int number = next_signal(self);
-    if (cancels(number))
+    int number = supervise_next_signal(self->signals);
+    if (supervise_cancels(number))
         cancel(self, number);
     else if (number == SIGWINCH)
         terminal_pass_size(&self->relay->terminal);
@@ -112,68 +110,33 @@ static void follow_stop(struct supervision *self)
         suspend_with_sandbox(self, typed);
 }
 
-static void note_uncovered(struct supervision *self, size_t index)
-{
-    const struct mount *mount = index < self->plan->count ? self->plan->mounts[index] : NULL;
-    if (mount && mount->is_mask)
-        self->ending.uncovered = mount->inside;
-    else if (mount)
-        strings_addf(
-            &self->result->notices,
-            "%s was replaced outside the sandbox, and the command could write it from then "
-            "on. Read it before anything runs it.",
-            mount->inside);
-}
-
 static void handle_message(struct supervision *self)
 {
     struct message message;
     auto_fds struct fds none = {0};
     if (channel_receive(self->jail->channel, &message, sizeof message, &none) < 0) {
         self->lost_init = true;
-    } else if (message.kind == MESSAGE_EXITED) {
-        self->watch->storage_peak = larger(self->watch->storage_peak, message.bytes_wanted);
-        self->ending.exited = true;
-        self->ending.wait_status = message.value;
-    } else if (message.kind == MESSAGE_NOT_EXECUTED) {
-        self->ending.exec_error = message.value;
-    } else if (message.kind == MESSAGE_NOT_CONFINED) {
-        self->ending.confinement_error = message.value;
-    } else if (message.kind == MESSAGE_FAILED) {
-        self->ending.exec_error = message.error.code;
-        self->lost_init = true;
-    } else if (message.kind == MESSAGE_UNCOVERED) {
-        note_uncovered(self, (size_t)message.value);
-    } else if (message.kind == MESSAGE_STOPPED) {
-        follow_stop(self);
-    } else if (message.kind == MESSAGE_REFUSED_CALL && refused_call_name(message.value)) {
-        result_add_denial(self->result, (struct denial){"syscall", refused_call_name(message.value),
-                                                        NULL, 1, NULL});
+        return;
     }
-}
-
-/* Waits for something to do and moves the streams on. Returns false if it cannot wait. */
-static bool wait_and_relay(struct supervision *self, struct pollfd *watched, int channel,
-                           uint64_t deadline_ms)
-{
-    watched[WATCHED_SIGNALS] = (struct pollfd){.fd = self->signals, .events = POLLIN};
-    watched[WATCHED_CHANNEL] = (struct pollfd){.fd = channel, .events = POLLIN};
-    watched[WATCHED_UPLINK] = uplink_watch(self->uplink);
-    int timeout = ms_until(deadline_ms);
-    int wanted = relay_watch(self->relay, watched + WATCHED_RELAY);
-    if (poll(watched, WATCHED_COUNT, wanted >= 0 && wanted < timeout ? wanted : timeout) < 0)
-        return errno == EINTR;
-    relay_advance(self->relay, watched + WATCHED_RELAY);
-    return true;
+    ending_note(&self->ending, self->result, self->plan, &message);
+    self->lost_init = message.kind == MESSAGE_FAILED;
+    if (message.kind == MESSAGE_EXITED)
+        self->watch->storage_peak = larger(self->watch->storage_peak, message.spent.bytes_wanted);
+    if (message.kind == MESSAGE_STOPPED)
+        follow_stop(self);
 }
 
 void supervise_command(struct supervision *self)
 {
     self->grace_deadline_ms = NEVER;
     while (!is_over(self)) {
-        struct pollfd watched[WATCHED_COUNT];
+        struct pollfd watched[WATCHED_COUNT] = {
+            [WATCHED_SIGNALS] = {.fd = self->signals, .events = POLLIN},
+            [WATCHED_CHANNEL] = {.fd = self->jail->channel, .events = POLLIN},
+            [WATCHED_UPLINK] = uplink_watch(self->uplink),
+        };
         uint64_t due = smaller(watch_due_ms(self->watch), self->grace_deadline_ms);
-        self->lost_init = !wait_and_relay(self, watched, self->jail->channel, due);
+        self->lost_init = !relay_wait(self->relay, watched, WATCHED_RELAY, due);
         if (watched[WATCHED_SIGNALS].revents)
             handle_signal(self);
         if (watched[WATCHED_UPLINK].revents)
@@ -185,20 +148,17 @@ void supervise_command(struct supervision *self)
     }
 }
 
-void supervise_drain(struct supervision *self)
+int supervise_drain(struct relay *relay, int signals, bool patient)
 {
-    relay_finish(self->relay);
-    /* A reader such as a pager may take its time, unless the run was cut short anyway. */
-    bool natural = self->ending.exited && !self->ending.cancel_signal;
-    uint64_t deadline = natural ? NEVER : now_ms() + DRAIN_AFTER_KILL_MS;
-    while (relay_has_output(self->relay) && now_ms() < deadline) {
-        struct pollfd watched[WATCHED_COUNT];
-        if (!wait_and_relay(self, watched, -1, deadline))
-            return;
-        int number = watched[WATCHED_SIGNALS].revents ? next_signal(self) : 0;
-        if (cancels(number)) {
-            self->ending.cancel_signal = number;
-            return;
-        }
+    relay_finish(relay);
+    uint64_t deadline = patient ? NEVER : now_ms() + DRAIN_AFTER_KILL_MS;
+    while (relay_has_output(relay) && now_ms() < deadline) {
+        struct pollfd watched[1 + RELAY_WATCHED] = {{.fd = signals, .events = POLLIN}};
+        if (!relay_wait(relay, watched, 1, deadline))
+            return 0;
+        int number = watched[0].revents ? supervise_next_signal(signals) : 0;
+        if (supervise_cancels(number))
+            return number;
     }
+    return 0;
 }

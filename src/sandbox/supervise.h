@@ -1,21 +1,11 @@
 /* The supervisor's loop for one command: streams, signals, limits and init's reports. */
 #pragma once
 
+#include "sandbox/ending.h"
 #include "sandbox/relay.h"
 #include "sandbox/result.h"
 #include "sandbox/uplink.h"
 #include "sandbox/watch.h"
-
-/* How the command ended. The verdict is made from this. */
-struct ending {
-    bool exited; /* `wait_status` holds */
-    int wait_status;
-    int exec_error;        /* it never started */
-    int confinement_error; /* nor did it, for this reason */
-    enum limit ended_by;   /* holdfast ended it */
-    const char *uncovered; /* a hidden path that the host replaced, which ended it */
-    int cancel_signal;     /* the caller asked for its end */
-};
 
 struct supervision {
     struct jail *jail;
@@ -31,8 +21,14 @@ struct supervision {
     bool lost_init;
 };
 
+/* Does this signal ask for the command's end? */
+bool supervise_cancels(int number);
+
 /* Blocks the signals that the loop handles. Returns a signalfd or a negative errno. */
 int supervise_take_signals(void);
+
+/* The next signal that has come, or 0. */
+int supervise_next_signal(int signals);
 
 /* Lets the signals that end a program do so again, once nothing is left to tidy. */
 void supervise_return_signals(int *signals, bool drop_pending);
@@ -40,5 +36,8 @@ void supervise_return_signals(int *signals, bool drop_pending);
 /* Returns when the command has ended, or must be ended. */
 void supervise_command(struct supervision *self);
 
-/* After the sandbox has ended: passes on the output that is still on its way. */
-void supervise_drain(struct supervision *self);
+/*
+ * After the command has ended: passes on the output that is still on its way. A reader such as a
+ * pager may take its time, if we are `patient`. Returns the signal that cut this short, or 0.
+ */
+int supervise_drain(struct relay *relay, int signals, bool patient);

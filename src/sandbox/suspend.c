@@ -32,7 +32,7 @@ static _Noreturn void stand_guard(struct jail *jail, struct watch *watch, pid_t 
     }
 }
 
-static void stop_self(bool whole_job)
+void suspend_self(bool whole_job)
 {
     sigset_t stop;
     sigemptyset(&stop);
@@ -54,7 +54,7 @@ enum limit suspend(struct jail *jail, struct watch *watch, bool whole_job)
     enum limit limit = LIMIT_NONE;
     if (guard > 0) {
         jail_tell(jail, MESSAGE_PAUSE, 0, 0);
-        stop_self(whole_job);
+        suspend_self(whole_job);
         kill(guard, SIGKILL);
         TEMP_FAILURE_RETRY(waitpid(guard, NULL, 0));
         if (read(reader, &limit, sizeof limit) == sizeof limit)

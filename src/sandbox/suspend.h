@@ -8,3 +8,6 @@
  * Returns the limit that ended the sandbox meanwhile, if one did.
  */
 enum limit suspend(struct jail *jail, struct watch *watch, bool whole_job);
+
+/* Just this process, or its group. SIGTSTP is blocked before and after. */
+void suspend_self(bool whole_job);

@@ -15,15 +15,14 @@ enum {
 };
 
 void traffic_note_enforcement(struct result *result, const struct network_policy *network,
-                              const struct outlets *outlets)
+                              bool captures)
 {
-    bool captures = outlets_have(outlets, OUTLET_CAPTURE);
     result->network.leads_out = network_leads_out(network);
     result->network.has_access = result->network.leads_out || network->publish.count > 0;
-    result->enforced.network = outlets->count == 0             ? "seccomp"
-                               : network->mode == NETWORK_NONE ? "namespace"
-                               : captures                      ? "gateway"
-                                                               : "gateway+ports";
+    result->enforced.network = result->isolation == ISOLATION_PROCESS ? "seccomp"
+                               : network->mode == NETWORK_NONE        ? "namespace"
+                               : captures                             ? "gateway"
+                                                                      : "gateway+ports";
     if (network->deny.count > 0 && !result->network.leads_out)
         strings_add(
             &result->notices,

@@ -2,12 +2,11 @@
 #pragma once
 
 #include "gateway/protocol.h"
-#include "jail/outlets.h"
 #include "policy/policy.h"
 #include "sandbox/result.h"
 
 void traffic_note_enforcement(struct result *result, const struct network_policy *network,
-                              const struct outlets *outlets);
+                              bool captures);
 
 /* The report's strings must end with a NUL. Nothing else about it is trusted. */
 void traffic_note_report(struct result *result, const struct report *report,

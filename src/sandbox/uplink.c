@@ -54,6 +54,8 @@ static int spawn(struct uplink *uplink, int channel, int briefing)
 static int start(struct uplink *uplink, struct error *error)
 {
     int ends[2];
+    if (uplink->briefing.fd < 0)
+        briefing_free(&uplink->briefing);
     if (find_program(uplink, error) < 0 ||
         (uplink->briefing.fd < 0 && briefing_make(&uplink->briefing, &uplink->request, error) < 0))
         return -error->code;
@@ -172,16 +174,19 @@ static int publish(struct uplink *uplink, const struct publication *publication,
 }
 
 int uplink_prepare(struct uplink *uplink, const struct briefing_request *request,
-                   struct result *result, struct error *error)
+                   struct result **result, struct error *error)
 {
     const struct policy *policy = request->policy;
     const struct network_policy *network = &policy->network;
     uplink->request = *request;
-    uplink->result = result;
+    uplink->results = result;
+    uplink->result_count = 1;
     if (network->mode == NETWORK_NONE && network->publish.count == 0) {
         /* A lookup starts the gateway even so. It must not be a file that the command can write. */
         if (policy->workdir == WORKDIR_WRITE || policy->write.count > 0)
             find_program(uplink, &(struct error){0});
+        if (request->may_widen)
+            briefing_note_trust(&uplink->briefing);
         return 0;
     }
     if (find_program(uplink, error) < 0 || briefing_make(&uplink->briefing, request, error) < 0)
@@ -206,7 +211,9 @@ int uplink_attach(struct uplink *uplink, struct outlets *outlets, struct error *
 {
     uplink->outlets = *outlets;
     *outlets = (struct outlets){0};
-    traffic_note_enforcement(uplink->result, &uplink->request.policy->network, &uplink->outlets);
+    if (uplink->request.may_widen && uplink->network.namespace < 0)
+        uplink->network = outlets_network(&uplink->outlets);
+    uplink->network.captures = outlets_have(&uplink->outlets, OUTLET_CAPTURE);
     if (uplink->outlets.count == 0)
         return 0; /* It has no network namespace. */
     if (uplink->state == UPLINK_RUNNING)
@@ -230,25 +237,34 @@ struct pollfd uplink_watch(const struct uplink *uplink)
     };
 }
 
+static void note_loss(struct uplink *uplink, const struct error *error)
+{
+    for (size_t i = 0; i < uplink->result_count; i++)
+        traffic_note_loss(uplink->results[i], error);
+}
+
 static void start_late(struct uplink *uplink)
 {
     struct error error;
     if (start(uplink, &error) == 0 && hand_over(uplink, &error) == 0)
         return;
     shut_down(uplink);
-    traffic_note_loss(uplink->result, &error);
+    note_loss(uplink, &error);
 }
 
-static void take_report(struct uplink *uplink, uint64_t deadline_ms)
+static enum report_kind take_report(struct uplink *uplink, uint64_t deadline_ms)
 {
     struct report report = {0};
     struct error error;
-    if (receive(uplink, &report, deadline_ms, &error) < 0)
-        traffic_note_loss(uplink->result, &error);
-    else if (report.kind == REPORT_FINISHED)
+    if (receive(uplink, &report, deadline_ms, &error) < 0) {
+        note_loss(uplink, &error);
+        return REPORT_FAILED;
+    }
+    if (report.kind == REPORT_FINISHED)
         shut_down(uplink);
-    else
-        traffic_note_report(uplink->result, &report, uplink->request.policy);
+    for (size_t i = 0; i < uplink->result_count; i++)
+        traffic_note_report(uplink->results[i], &report, uplink->request.policy);
+    return report.kind;
 }
 
 void uplink_advance(struct uplink *uplink)
@@ -259,12 +275,81 @@ void uplink_advance(struct uplink *uplink)
         take_report(uplink, 0);
 }
 
-void uplink_finish(struct uplink *uplink, bool drain)
+/* A command can connect, write and exit before the supervisor has seen any of it. */
+static void start_if_used(struct uplink *uplink)
 {
-    /* A command can connect, write and exit before the supervisor has seen any of it. */
     struct pollfd used = uplink_watch(uplink);
     if (uplink->state == UPLINK_WAITING && poll(&used, 1, 0) > 0)
         start_late(uplink);
+}
+
+void uplink_flush(struct uplink *uplink)
+{
+    start_if_used(uplink);
+    if (uplink->state == UPLINK_RUNNING)
+        give_order(uplink, ORDER_FLUSH, 0, -1);
+    uint64_t deadline_ms = now_ms() + GATEWAY_PATIENCE_MS;
+    while (uplink->state == UPLINK_RUNNING && now_ms() <= deadline_ms + 1 &&
+           take_report(uplink, deadline_ms) != REPORT_FLUSHED)
+        continue;
+}
+
+bool uplink_can_widen(const struct uplink *uplink, const struct policy *wider)
+{
+    const struct network_policy *old = &uplink->request.policy->network;
+    bool is_fresh = old->mode == NETWORK_NONE && old->publish.count == 0;
+    return uplink->network.namespace >= 0 &&
+           (is_fresh || (old->mode == wider->network.mode && uplink->state != UPLINK_CLOSED)) &&
+           decide_needs_authority(old) == decide_needs_authority(&wider->network);
+}
+
+/* A gateway with no network has nothing to lose, so a new one takes its place. */
+static int open_way_out(struct uplink *uplink, const struct policy *wider, struct error *error)
+{
+    struct briefing_request request = uplink->request;
+    request.policy = wider;
+    struct briefing briefing;
+    struct outlets outlets = {0};
+    int status = briefing_make(&briefing, &request, error);
+    if (status == 0) {
+        shut_down(uplink);
+        status = outlets_make_later(&uplink->network, &uplink->request.policy->network,
+                                    &wider->network, &outlets, error);
+    }
+    if (status < 0) {
+        briefing_free(&briefing);
+        outlets_close(&outlets);
+        return status;
+    }
+    briefing_free(&uplink->briefing);
+    uplink->briefing = briefing;
+    uplink->state = UPLINK_WAITING;
+    return uplink_attach(uplink, &outlets, error);
+}
+
+int uplink_widen(struct uplink *uplink, const struct policy *wider, struct error *error)
+{
+    const struct network_policy *old = &uplink->request.policy->network;
+    if (old->mode == NETWORK_NONE)
+        return wider->network.mode == NETWORK_NONE ? 0 : open_way_out(uplink, wider, error);
+    __attribute__((cleanup(outlets_close))) struct outlets more = {0};
+    if (outlets_make_later(&uplink->network, old, &wider->network, &more, error) < 0)
+        return -error->code;
+    if (uplink->state == UPLINK_WAITING)
+        start_late(uplink);
+    auto_close int rules = briefing_of_rules(&wider->network);
+    int status = rules < 0 ? rules : give_order(uplink, ORDER_WIDEN, 0, rules);
+    for (size_t i = 0; status == 0 && i < more.count; i++)
+        status = give_order(uplink, ORDER_OUTLET, (int)more.items[i].kind, more.items[i].fd);
+    uplink_flush(uplink);
+    if (status == 0 && uplink->state != UPLINK_RUNNING)
+        status = -EPIPE;
+    return status < 0 ? fail(error, -status, "cannot give the gateway its new rules") : 0;
+}
+
+void uplink_finish(struct uplink *uplink, bool drain)
+{
+    start_if_used(uplink);
     if (uplink->state == UPLINK_RUNNING)
         give_order(uplink, ORDER_FINISH, drain ? DRAIN_MS : 0, -1);
     uint64_t deadline_ms = now_ms() + (drain ? GATEWAY_PATIENCE_MS : HURRIED_PATIENCE_MS);
@@ -276,5 +361,6 @@ void uplink_finish(struct uplink *uplink, bool drain)
 void uplink_free(struct uplink *uplink)
 {
     shut_down(uplink);
+    close_fd(&uplink->network.namespace);
     briefing_free(&uplink->briefing);
 }

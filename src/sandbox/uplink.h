@@ -19,7 +19,9 @@ enum uplink_state {
 struct uplink {
     enum uplink_state state;
     struct briefing_request request;
-    struct result *result;
+    struct result **results; /* each gets what is reported; the owner may change the list */
+    size_t result_count;
+    struct network_handle network; /* if it may widen */
     char program[PATH_MAX];
     bool has_looked; /* for the program */
     struct briefing briefing;
@@ -30,11 +32,12 @@ struct uplink {
     pid_t pid;
 };
 
-#define UPLINK_EMPTY ((struct uplink){.briefing.fd = -1, .first_use = -1, .channel = -1})
+#define UPLINK_EMPTY \
+    ((struct uplink){.briefing.fd = -1, .network.namespace = -1, .first_use = -1, .channel = -1})
 
 /* Does all that must come before the sandbox. For a policy with no network, that is nothing. */
 int uplink_prepare(struct uplink *uplink, const struct briefing_request *request,
-                   struct result *result, struct error *error);
+                   struct result **result, struct error *error);
 
 /* Takes the sockets that init made. */
 int uplink_attach(struct uplink *uplink, struct outlets *outlets, struct error *error);
@@ -42,6 +45,15 @@ int uplink_attach(struct uplink *uplink, struct outlets *outlets, struct error *
 /* What to wait for, and what to do when it comes. */
 struct pollfd uplink_watch(const struct uplink *uplink);
 void uplink_advance(struct uplink *uplink);
+
+/* Collects all that has happened so far. */
+void uplink_flush(struct uplink *uplink);
+
+/* Can uplink_widen go from the one to the other, which differs only in more rules and ranges? */
+bool uplink_can_widen(const struct uplink *uplink, const struct policy *wider);
+
+/* Once this has succeeded, the request's policy is to become `wider`. */
+int uplink_widen(struct uplink *uplink, const struct policy *wider, struct error *error);
 
 /* After the sandbox has ended: collects the last reports. `drain` lets its last bytes go out. */
 void uplink_finish(struct uplink *uplink, bool drain);

@@ -8,7 +8,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "sandbox/hints.h"
 #include "sandbox/symptoms.h"
+#include "sandbox/traffic.h"
 
 static const struct {
     enum status status;
@@ -47,17 +49,17 @@ static bool succeeded(const struct ending *ending)
 }
 
 /* The command's own words count only when sampling bears them out. */
-static uint64_t times_hit(const struct supervision *self, enum limit limit)
+static uint64_t times_hit(const struct evidence *self, enum limit limit)
 {
     if (self->watch->hits[limit] > 0)
         return self->watch->hits[limit];
     return !succeeded(&self->ending) && limits[limit].symptom != SYMPTOM_NONE &&
            watch_came_near(self->watch, limit) &&
-           symptom_shows(limits[limit].symptom, self->relay->last_words);
+           symptom_shows(limits[limit].symptom, self->testimony->last_words);
 }
 
 /* Blames the first limit that was hit if the command did not succeed, and lists the others. */
-static enum limit judge_limits(const struct supervision *self)
+static enum limit judge_limits(const struct evidence *self)
 {
     struct result *result = self->result;
     bool needs_blame = !succeeded(&self->ending) && !self->ending.cancel_signal;
@@ -118,10 +120,10 @@ static bool network_is_to_blame(const struct result *result, const char *words)
     return false;
 }
 
-static enum cause likely_cause(const struct supervision *self)
+static enum cause likely_cause(const struct evidence *self)
 {
     const struct result *result = self->result;
-    const char *words = self->relay->last_words;
+    const char *words = self->testimony->last_words;
     if (symptom_shows(SYMPTOM_NO_NETWORK, words) &&
         (result_has_denial(result, "network") || !result->network.leads_out))
         return CAUSE_NETWORK_DENIED;
@@ -133,7 +135,7 @@ static enum cause likely_cause(const struct supervision *self)
     return network_is_to_blame(result, words) ? CAUSE_NETWORK_DENIED : CAUSE_COMMAND;
 }
 
-static void judge_own_ending(const struct supervision *self)
+static void judge_own_ending(const struct evidence *self)
 {
     struct result *result = self->result;
     int number = result->signal;
@@ -142,14 +144,17 @@ static void judge_own_ending(const struct supervision *self)
                    "%s was replaced or removed outside the sandbox and could no longer be hidden, "
                    "so the run was ended. With --workdir review that does no harm.",
                    self->ending.uncovered);
+    } else if (self->ending.was_stopped) {
+        result_set(result, STATUS_CANCELLED, CAUSE_SANDBOX,
+                   "The sandbox was stopped, and the command with it.");
     } else if (!self->ending.exited) {
         result_set(result, STATUS_CRASHED, CAUSE_SANDBOX,
                    "The sandbox's init process was killed, and the command with it.");
-    } else if (self->relay->write_error) {
+    } else if (self->testimony->write_error) {
         result_set(result, STATUS_FAILED, CAUSE_SANDBOX, "The command's output was lost: %s.",
-                   strerror(self->relay->write_error));
+                   strerror(self->testimony->write_error));
         result->own_exit_code += result->own_exit_code == 0;
-    } else if (number == SIGINT && self->relay->terminal.interactive) {
+    } else if (number == SIGINT && self->testimony->is_interactive) {
         result_set(result, STATUS_CANCELLED, CAUSE_COMMAND, "The command was interrupted.");
         result->self_evident = true;
     } else if (number) {
@@ -187,7 +192,7 @@ static int64_t milliseconds(struct timeval time)
     return time.tv_sec * 1000 + time.tv_usec / 1000;
 }
 
-static void note_usage(struct result *result, const struct watch *watch)
+void verdict_note_usage(struct result *result, const struct watch *watch)
 {
     const struct cgroup *cgroup = &watch->jail->cgroup;
     const struct rusage *reaped = &watch->jail->usage;
@@ -205,33 +210,65 @@ static void note_usage(struct result *result, const struct watch *watch)
     result->processes_peak = tasks > watch->own_tasks ? tasks - watch->own_tasks : NOT_MEASURED;
 }
 
-void verdict_give(const struct supervision *supervision, const char *program)
+static void judge_no_start(const struct evidence *self)
 {
-    struct result *result = supervision->result;
-    const struct ending *ending = &supervision->ending;
+    struct result *result = self->result;
+    const struct ending *ending = &self->ending;
+    result->signal = 0;
+    result->exit_code = NOT_MEASURED;
+    result->own_exit_code = EXIT_NOTHING_RAN;
+    if (self->testimony->is_rejected)
+        result_set(result, STATUS_REJECTED, CAUSE_POLICY,
+                   "The code check refused the code, and none of it ran. Do without what it found, "
+                   "or use --check warn.");
+    else if (ending->obstacle == MESSAGE_NOT_EXECUTED)
+        judge_exec_error(result, ending->obstacle_code, self->arguments[0]);
+    else if (ending->obstacle == MESSAGE_NO_FOLDER)
+        result_set(result, STATUS_SETUP_FAILED, CAUSE_COMMAND,
+                   "cannot enter the command's folder: %s", strerror(ending->obstacle_code));
+    else if (ending->obstacle == MESSAGE_NOT_STARTED && ending->obstacle_code == EAGAIN)
+        result_set(result, STATUS_PROCESS_LIMIT, CAUSE_LIMIT,
+                   "The sandbox has no room for another process. Raise that with --processes.");
+    else
+        result_set(result, STATUS_SETUP_FAILED, CAUSE_SANDBOX, "cannot %s the command: %s",
+                   ending->obstacle == MESSAGE_NOT_CONFINED ? "confine" : "start",
+                   strerror(ending->obstacle_code));
+}
+
+static void judge(const struct evidence *self)
+{
+    struct result *result = self->result;
+    const struct ending *ending = &self->ending;
     note_exit(result, ending);
-    note_usage(result, supervision->watch);
-    enum limit blamed = judge_limits(supervision);
-    if (supervision->watch->storage.used == UINT64_MAX)
-        strings_addf(
-            &result->notices,
-            "Its storage could not be measured, as happens with many folders more than %d deep.",
-            TREE_DEPTH_MAX);
+    if (ending->obstacle || self->testimony->is_rejected) {
+        judge_no_start(self);
+        return;
+    }
+    enum limit blamed = judge_limits(self);
     if (blamed == LIMIT_TIME)
         result->own_exit_code = EXIT_TIMEOUT;
     if (blamed != LIMIT_NONE)
         return;
-    if (ending->cancel_signal) {
-        result_set(result, STATUS_CANCELLED, CAUSE_COMMAND, "The run was cancelled by %s.",
-                   signal_name(ending->cancel_signal).text);
-        result->own_exit_code = EXIT_SIGNAL_BASE + ending->cancel_signal;
-        result->self_evident = ending->cancel_signal == SIGINT;
-    } else if (ending->exec_error) {
-        result->signal = 0;
-        judge_exec_error(result, ending->exec_error, program);
-    } else {
-        judge_own_ending(supervision);
+    if (!ending->cancel_signal) {
+        judge_own_ending(self);
+        return;
     }
+    result_set(result, STATUS_CANCELLED, CAUSE_COMMAND, "The run was cancelled by %s.",
+               signal_name(ending->cancel_signal).text);
+    result->own_exit_code = EXIT_SIGNAL_BASE + ending->cancel_signal;
+    result->self_evident = ending->cancel_signal == SIGINT;
+}
+
+void verdict_give(const struct evidence *self)
+{
+    judge(self);
+    if (self->watch->storage.used == UINT64_MAX)
+        strings_addf(
+            &self->result->notices,
+            "Its storage could not be measured, as happens with many folders more than %d deep.",
+            TREE_DEPTH_MAX);
+    traffic_add_notices(self->result);
+    hints_add(self->result, self->view, self->arguments, self->testimony->last_words);
 }
 
 static const char *means(const struct watch *watch, uint64_t limit, enum controller controller,

@@ -1,11 +1,24 @@
 /* Says what a command's ending means: status, cause, message, exit code and usage. */
 #pragma once
 
-#include "sandbox/supervise.h"
+#include "sandbox/ending.h"
+#include "sandbox/relay.h"
 #include "view/view.h"
 
-/* The sandbox must have ended. `program` is the command's first word. */
-void verdict_give(const struct supervision *supervision, const char *program);
+struct evidence {
+    struct result *result;
+    struct ending ending;
+    const struct watch *watch; /* with the hits and limits of this command */
+    const struct testimony *testimony;
+    const struct view *view;
+    char *const *arguments;
+};
+
+/* All but the usage. The command has ended, and the result has its denials. */
+void verdict_give(const struct evidence *self);
+
+/* That of a whole sandbox, which has ended. */
+void verdict_note_usage(struct result *result, const struct watch *watch);
 
 /* Fills in how each limit and layer is enforced. */
 void verdict_note_enforcement(struct result *result, const struct watch *watch,

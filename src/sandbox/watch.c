@@ -10,10 +10,11 @@
 
 enum {
     SAMPLE_EVERY_MS = 20,
-    REST_PER_WORK = 10,          /* Sampling takes at most a tenth of a core. */
-    FILES_EVERY_SAMPLES = 5,     /* Open files cost more to look at. */
-    FILL_BYTES_PER_MS = 4 << 20, /* as fast as a tmpfs is ever written */
-    INODE_BYTES = 1024,          /* of kernel memory, about */
+    REST_PER_WORK = 10,               /* Sampling takes at most a tenth of a core. */
+    FILES_EVERY_SAMPLES = 5,          /* Open files cost more to look at. */
+    FILL_BYTES_PER_MS = 4 << 20,      /* as fast as a tmpfs is ever written */
+    TOLERATED_GROWTH_BYTES = 1 << 20, /* Deleting takes a little room too. */
+    INODE_BYTES = 1024,               /* of kernel memory, about */
     SEGMENT_RESIDENT_COLUMN = 14,
     SEGMENT_TABLE_BYTES_MAX = 4 << 20,
 };
@@ -44,7 +45,7 @@ void watch_start(struct watch *watch)
 {
     uint64_t now = now_ms();
     uint64_t timeout = watch->resources->timeout_ms;
-    watch->deadline_ms = timeout == UNLIMITED ? NEVER : now + timeout;
+    watch->deadline_ms = timeout == UNLIMITED || watch->is_lasting ? NEVER : now + timeout;
     watch->next_sample_ms = now + sample_pause(watch, SAMPLE_EVERY_MS / 4);
     watch->census.proc = watch->jail->proc;
     watch->census.keeper = watch->jail->keeper;
@@ -74,28 +75,53 @@ static void sample_tmpfs(struct watch *watch)
     watch->storage_peak = larger(watch->storage_peak, larger(used, inodes * block));
 }
 
-/* Walking the tree is slow, so it is done when the disk has lost enough space, or now and then. */
-static bool disk_is_over(struct watch *watch, bool last)
+static void measure_disk(struct watch *watch, uint64_t limit)
 {
-    uint64_t limit = watch->resources->storage_bytes;
     uint64_t start = now_ms();
-    uint64_t free_now = free_bytes(watch);
-    uint64_t lost = watch->storage.free - smaller(free_now, watch->storage.free);
-    uint64_t rest = start - watch->storage.at_ms;
-    bool likely = watch->storage.used + lost > limit && rest >= watch->storage.walk_ms;
-    struct stat info;
-    if (limit == UNLIMITED || fstat(watch->jail->scratch, &info) < 0 ||
-        !(last || likely || rest > (watch->storage.walk_ms + 5) * 5 * REST_PER_WORK))
-        return false;
+    watch->storage.free = free_bytes(watch);
     uint64_t used = disk_usage(watch->jail->scratch);
     if (used != UINT64_MAX)
         used -= smaller(used, watch->storage.baseline);
-    watch->storage.used =
-        used > limit ? used : used + census_nameless_bytes(&watch->census, info.st_dev);
-    watch->storage.free = free_now;
+    struct stat info;
+    if (used <= limit && fstat(watch->jail->scratch, &info) == 0)
+        used += census_nameless_bytes(&watch->census, info.st_dev);
+    watch->storage.used = used;
+    watch->storage.was_measured = true;
     watch->storage.at_ms = now_ms();
     watch->storage.walk_ms = watch->storage.at_ms - start;
-    return watch->storage.used > limit;
+}
+
+enum walk_when {
+    WALK_IF_LIKELY,
+    WALK_NOW_AND_THEN,
+    WALK_NOW,
+};
+
+/* Walking the tree is slow, so it is done when the disk has lost enough space, or now and then. */
+static bool disk_is_over(struct watch *watch, enum walk_when when)
+{
+    uint64_t limit = larger(watch->resources->storage_bytes, watch->storage.tolerated);
+    uint64_t lost = watch->storage.free - smaller(free_bytes(watch), watch->storage.free);
+    uint64_t rest = now_ms() - watch->storage.at_ms;
+    bool likely = smaller(watch->storage.used, INT64_MAX) + lost > limit &&
+                  (when == WALK_IF_LIKELY || rest >= watch->storage.walk_ms);
+    bool is_due =
+        when == WALK_NOW_AND_THEN && rest > (watch->storage.walk_ms + 5) * 5 * REST_PER_WORK;
+    if (limit == UNLIMITED || !(when == WALK_NOW || likely || is_due))
+        return false;
+    measure_disk(watch, limit);
+    uint64_t used = smaller(watch->storage.used, INT64_MAX);
+    if (watch->is_lasting)
+        watch->storage.tolerated = used <= watch->resources->storage_bytes ? 0
+                                   : used > limit ? used + TOLERATED_GROWTH_BYTES
+                                                  : smaller(limit, used + TOLERATED_GROWTH_BYTES);
+    return used > limit;
+}
+
+bool watch_disk_has_filled(struct watch *watch)
+{
+    bool is_stale = watch->storage.tolerated > 0 || !watch->storage.was_measured;
+    return disk_is_over(watch, is_stale ? WALK_NOW : WALK_IF_LIKELY);
 }
 
 /* System V segments stay when no process has them mapped. */
@@ -193,7 +219,7 @@ static int count_processes(struct watch *watch)
 
 static bool cpu_time_is_over(const struct watch *watch)
 {
-    if (watch->resources->cpu_ms == UNLIMITED)
+    if (watch->resources->cpu_ms == UNLIMITED || watch->is_lasting)
         return false;
     /* A counter that cannot be read is -1, which is over any limit. */
     uint64_t used = has_cgroup(watch, CONTROLLER_CPU_TIME)
@@ -227,7 +253,7 @@ static enum limit sample(struct watch *watch)
     if (tasks_are_over(watch))
         return LIMIT_PROCESSES;
     uint64_t work = now_ms() - start;
-    if (watch->scratch_on_disk && disk_is_over(watch, false))
+    if (watch->scratch_on_disk && disk_is_over(watch, WALK_NOW_AND_THEN))
         return LIMIT_STORAGE;
     watch->samples++;
     watch->next_count_ms =
@@ -257,17 +283,22 @@ void watch_take_last_sample(struct watch *watch, bool command_failed)
         watch->tasks_peak = larger(watch->tasks_peak, watch->census.tasks + 1);
 }
 
-void watch_finish(struct watch *watch)
+void watch_count_hits(const struct watch *watch, uint64_t hits[LIMIT_COUNT])
 {
     const struct cgroup *cgroup = &watch->jail->cgroup;
-    const struct resources *resources = watch->resources;
+    memmove(hits, watch->hits, sizeof watch->hits);
+    int64_t kills = cgroup_memory_kills(cgroup, watch->resources->memory_bytes);
+    hits[LIMIT_MEMORY] += kills > 0 ? (uint64_t)kills : 0;
+    int64_t refused = cgroup_refused_forks(cgroup);
+    hits[LIMIT_PROCESSES] += refused > 0 ? (uint64_t)refused : 0;
+}
+
+void watch_finish(struct watch *watch)
+{
     census_free(&watch->census);
     if (watch->scratch_on_disk && !watch->hits[LIMIT_STORAGE])
-        watch->hits[LIMIT_STORAGE] = disk_is_over(watch, true);
-    int64_t kills = cgroup_memory_kills(cgroup, resources->memory_bytes);
-    watch->hits[LIMIT_MEMORY] += kills > 0 ? (uint64_t)kills : 0;
-    int64_t refused = cgroup_refused_forks(cgroup);
-    watch->hits[LIMIT_PROCESSES] += refused > 0 ? (uint64_t)refused : 0;
+        watch->hits[LIMIT_STORAGE] = disk_is_over(watch, WALK_NOW);
+    watch_count_hits(watch, watch->hits);
 }
 
 bool watch_saw_process_ceiling(const struct watch *watch)

@@ -20,6 +20,8 @@ struct watch {
     const struct resources *resources;
     unsigned own_tasks;
     bool scratch_on_disk;
+    bool
+        is_lasting; /* It goes on after a limit is hit, and each command's time is watched apart. */
 
     uint64_t deadline_ms;
     uint64_t next_sample_ms;
@@ -35,9 +37,11 @@ struct watch {
         uint64_t used;
         uint64_t inodes;
         uint64_t at_ms;
-        uint64_t baseline; /* on disk: what holdfast itself put there; set by the caller */
-        uint64_t free;     /* on disk: the file system's free space at the last walk */
-        uint64_t walk_ms;  /* and how long that walk took */
+        bool was_measured;
+        uint64_t baseline;  /* on disk: what holdfast itself put there; set by the caller */
+        uint64_t free;      /* on disk: the file system's free space at the last walk */
+        uint64_t walk_ms;   /* and how long that walk took */
+        uint64_t tolerated; /* in a lasting sandbox that is over its limit, and may only shrink */
     } storage;
 };
 
@@ -51,6 +55,12 @@ enum limit watch_check(struct watch *watch);
 
 /* One last look, while the processes that the command left are still there. */
 void watch_take_last_sample(struct watch *watch, bool command_failed);
+
+/* Between commands: has the disk passed the limit since the last look? */
+bool watch_disk_has_filled(struct watch *watch);
+
+/* `hits` with the kernel's counters added. */
+void watch_count_hits(const struct watch *watch, uint64_t hits[LIMIT_COUNT]);
 
 /* After the sandbox has ended: adds the kernel's counters to `hits`. */
 void watch_finish(struct watch *watch);

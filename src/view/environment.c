@@ -101,6 +101,16 @@ static bool is_allowed(const struct view *view, const char *entry)
            (is_one_of(name, folder_names) && can_be_seen(view, entry + length + 1));
 }
 
+bool view_heeds_variable(const char *entry)
+{
+    char name[32];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(entry, "="), entry);
+    return starts_with(name, "LC_") || is_one_of(name, plain_names) ||
+           is_one_of(name, folder_names) ||
+           is_one_of(name,
+                     (const char *[]){"HOME", "SSL_CERT_FILE", "USER", "XDG_CONFIG_HOME", NULL});
+}
+
 static int add_from_policy(struct view *view)
 {
     const struct policy *policy = view->request.policy;

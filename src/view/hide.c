@@ -55,6 +55,22 @@ static int find_env_files(struct view *view)
     return status;
 }
 
+/* An overlay can hide a file before it exists, and the user may write one at any time. */
+static int hide_future_env_files(struct view *view)
+{
+    static const char *const names[] = {".env", ".env.local"};
+    const struct mount *mount = view_shows(view, view->request.caller->folder);
+    for (size_t i = 0;
+         mount && mount_is_overlay(mount) && !view->plan.is_flat && i < COUNT_OF(names); i++) {
+        char path[PATH_MAX];
+        struct stat info;
+        if (path_join(path, view->request.caller->folder, names[i]) == 0 &&
+            lstat(path, &info) < 0 && strings_add(&view->hidden, path) < 0)
+            return out_of_memory(view->error);
+    }
+    return 0;
+}
+
 static int find_matches(struct view *view, const char *pattern)
 {
     auto_strings struct strings matches = {0};
@@ -168,6 +184,8 @@ static int find_hidden(struct view *view)
     int status = view_hide_system_secrets(view);
     if (status == 0)
         status = find_env_files(view);
+    if (status == 0 && view->request.is_lasting)
+        status = hide_future_env_files(view);
     for (size_t i = 0; status == 0 && i < patterns->count; i++)
         status = find_matches(view, patterns->items[i]);
     const struct secrets *secrets = &view->request.policy->network.secrets;

@@ -25,6 +25,7 @@ struct view_request {
     const char *own_alias;            /* a shorter way there, or "" */
     const char *certificates;         /* PEM, to trust besides the system's authorities */
     const char *gateway;              /* its program, which must not be changed either; may be "" */
+    bool is_lasting;                  /* the host's files may change under it for a long time */
     const struct strings *no_overlay; /* host folders at or below which an overlay cannot be used */
 };
 
@@ -54,6 +55,9 @@ static inline bool view_shares_project(const struct view *view)
 {
     return view->start_folder == view->request.caller->folder;
 }
+
+/* Does this NAME=VALUE of the caller's shape the view, or pass into it without being asked for? */
+bool view_heeds_variable(const char *entry);
 
 bool view_may_overlay(const struct view *view, const char *path);
 

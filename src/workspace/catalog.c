@@ -200,10 +200,16 @@ int catalog_remove(const struct state *state, const struct catalog_entry *entry,
     return 0;
 }
 
+int catalog_limit(uint64_t *bytes, struct error *error)
+{
+    *bytes = 10 * GIB;
+    return state_size_setting("HOLDFAST_STORE_LIMIT", bytes, error);
+}
+
 int catalog_check_room(const struct state *state, struct error *error)
 {
-    uint64_t limit = 10 * GIB;
-    if (state_size_setting("HOLDFAST_STORE_LIMIT", &limit, error) < 0)
+    uint64_t limit;
+    if (catalog_limit(&limit, error) < 0)
         return -error->code;
     if (read_tally(state) < limit)
         return 0;

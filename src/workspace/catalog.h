@@ -44,6 +44,9 @@ int catalog_open(const struct state *state, const struct catalog_entry *entry, i
 int catalog_remove(const struct state *state, const struct catalog_entry *entry,
                    struct error *error);
 
+/* The store's cap. */
+int catalog_limit(uint64_t *bytes, struct error *error);
+
 /* Refuses, with the way to clear it, if the store has reached its cap. */
 int catalog_check_room(const struct state *state, struct error *error);
 

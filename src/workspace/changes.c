@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/tree.h"
+#include "workspace/layers.h"
 
 struct walk {
     struct changes *changes;
@@ -94,12 +95,6 @@ static bool same_content(const struct pair *pair, const char *name, const struct
     return !has_holes || same_where_data(lower, upper, info->st_size);
 }
 
-static bool is_opaque(int folder)
-{
-    char value = 0;
-    return fgetxattr(folder, "user.overlay.opaque", &value, 1) == 1 && value == 'y';
-}
-
 /* A move leaves old times on the files. It shows on their folder, and on the folder above. */
 static bool was_moved_in(const struct walk *walk, int parent, int folder)
 {
@@ -130,7 +125,7 @@ static int descend(struct walk *walk, const struct pair *outer, const char *name
     if (S_ISDIR(old_mode) && lower < 0 && lower != -EACCES)
         return lower;
     struct pair pair = {upper, lower, outer->moved_in || was_moved_in(walk, outer->lower, lower),
-                        outer->opaque || upper < 0 || is_opaque(upper)};
+                        outer->opaque || upper < 0 || layer_is_opaque(upper)};
     walk->depth++;
     int status = compare_folders(walk, &pair);
     walk->depth--;
@@ -209,7 +204,7 @@ static int compare_entry(struct walk *walk, const struct pair *pair, const char 
     if (copied_entry_matches(copied, &new))
         return S_ISDIR(new.st_mode) ? descend(walk, pair, name, change.old_mode, change.new_mode)
                                     : 0;
-    if (!old.st_mode && !layer->inventory)
+    if (!old.st_mode && !layer->inventory && !layer->is_stacked)
         change.raced = was_deleted_outside(walk, pair, name);
     if (S_ISDIR(change.old_mode) || S_ISDIR(change.new_mode))
         return compare_with_folder(walk, pair, name, change);

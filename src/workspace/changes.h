@@ -12,6 +12,7 @@ struct layer {
     int upper;                         /* an overlay's upper folder, or a whole copy */
     const struct inventory *inventory; /* of a whole copy; NULL for an overlay */
     int64_t started_ns;                /* when the run began */
+    bool is_stacked;                   /* `upper` was merged from several */
     bool files_only;                   /* a plain folder, whose links do not count either */
     struct strings hidden;             /* sorted paths that the command could not see */
     struct strings covered;            /* sorted paths where it saw another mount */
@@ -33,6 +34,7 @@ struct change {
     mode_t new_mode;   /* 0 if it was deleted */
     bool implied;      /* a folder that is listed only for the sake of the changes in it */
     bool raced;        /* during the run, the host's entry was deleted or moved here */
+    bool agreed;       /* the host's entry is what an earlier apply made of the sandbox's */
     struct stamp base; /* what the host has there now, hidden or not */
 };
 

@@ -36,4 +36,9 @@ const struct copied_entry *inventory_find(const struct inventory *inventory, con
 /* Is this still the very entry that was copied, unchanged? */
 bool copied_entry_matches(const struct copied_entry *entry, const struct stat *info);
 
+/* These keep one in a file beside the copy `part`. They return 0 or a negative errno. */
+int inventory_save(const struct inventory *inventory, int folder, const char *part);
+int inventory_load(struct inventory *inventory, int folder, const char *part);
+bool inventory_is_saved(int folder, const char *part);
+
 void inventory_free(struct inventory *inventory);

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/json.h"
 #include "base/text.h"
 
 #define MANIFEST_BYTES_MAX ((size_t)4 << 30)
@@ -29,8 +30,7 @@ json_t *manifest_encode_path(const char *path)
     return text.failed ? NULL : json_string(buffer_text(&text));
 }
 
-/* NULL for anything that manifest_encode_path could not have written. */
-static char *decode_path(const json_t *value)
+char *manifest_decode_path(const json_t *value)
 {
     const char *in = json_string_value(value);
     auto_free char *path = in && in[0] ? malloc(strlen(in) + 1) : NULL;
@@ -51,10 +51,10 @@ static char *decode_path(const json_t *value)
     return strlen(path) == length && length < PATH_MAX ? move_string(&path) : NULL;
 }
 
-static bool decode_paths(const json_t *array, struct strings *paths)
+bool manifest_decode_paths(const json_t *array, struct strings *paths)
 {
     for (size_t i = 0; i < json_array_size(array); i++) {
-        auto_free char *path = decode_path(json_array_get(array, i));
+        auto_free char *path = manifest_decode_path(json_array_get(array, i));
         if (!path || strings_add(paths, path) < 0)
             return false;
     }
@@ -69,9 +69,9 @@ static bool parse_roots(struct manifest *manifest, const json_t *roots)
     while (manifest->root_count < json_array_size(roots)) {
         const json_t *given = json_array_get(roots, manifest->root_count);
         struct kept_root *root = &manifest->roots[manifest->root_count++];
-        root->path = decode_path(json_object_get(given, "path"));
+        root->path = manifest_decode_path(json_object_get(given, "path"));
         if (!root->path || root->path[0] != '/' ||
-            !decode_paths(json_object_get(given, "hidden"), &root->hidden))
+            !manifest_decode_paths(json_object_get(given, "hidden"), &root->hidden))
             return false;
     }
     return true;
@@ -92,9 +92,9 @@ static bool parse_header(struct manifest *manifest, json_int_t *lines)
     manifest->started_ns = started;
     manifest->ended_ns = ended;
     manifest->listed_count = (size_t)listed;
-    manifest->project = decode_path(project);
+    manifest->project = manifest_decode_path(project);
     return manifest->project && listed >= 0 && started >= 0 && ended >= 0 &&
-           parse_roots(manifest, roots) && decode_paths(guarded, &manifest->guarded);
+           parse_roots(manifest, roots) && manifest_decode_paths(guarded, &manifest->guarded);
 }
 
 static bool stays_below(const char *path)
@@ -129,7 +129,7 @@ static bool parse_extents(struct kept_change *change, const json_t *extents)
 static bool parse_content(struct kept_change *change, json_t *record)
 {
     if (S_ISLNK(change->new_mode))
-        return (change->target = decode_path(json_object_get(record, "target"))) != NULL;
+        return (change->target = manifest_decode_path(json_object_get(record, "target"))) != NULL;
     if (!S_ISREG(change->new_mode))
         return change->new_mode == 0 || S_ISDIR(change->new_mode);
     json_t *extents;
@@ -160,11 +160,12 @@ static bool parse_change(const struct manifest *manifest, struct kept_change *ch
                     &flags[1], "base", &modes[2], &flags[2], &base[0], &base[1], &base[2]) < 0)
         return false;
     change->root = (size_t)root;
-    change->path = decode_path(path);
+    change->path = manifest_decode_path(path);
     change->old_mode = (mode_t)modes[0];
     change->new_mode = (mode_t)modes[1];
     change->implied = flags[0];
     change->raced = flags[1];
+    change->agreed = json_is_true(json_object_get(record, "agreed"));
     change->base = (struct stamp){(mode_t)modes[2], flags[2], base[0], base[1], base[2]};
     return change->root < manifest->root_count && change->path && stays_below(change->path) &&
            !(change->new_mode & ~(mode_t)(S_IFMT | ACCESSPERMS)) && parse_content(change, record);
@@ -286,4 +287,12 @@ void manifest_free(struct manifest *manifest)
     json_decref(manifest->header);
     buffer_free(&manifest->text);
     *manifest = (struct manifest){0};
+}
+
+json_t *manifest_encode_paths(const struct strings *paths)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < paths->count; i++)
+        array = json_appended(array, manifest_encode_path(paths->items[i]));
+    return array;
 }

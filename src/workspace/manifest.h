@@ -27,6 +27,7 @@ struct kept_change {
     mode_t new_mode;
     bool implied;
     bool raced;
+    bool agreed;
     struct stamp base;
     char *target; /* of a link */
     off_t size;   /* the rest is of a file */
@@ -71,5 +72,10 @@ ssize_t manifest_find(const struct manifest *manifest, size_t root, const char *
 
 /* JSON holds only UTF-8, so other bytes, and the percent sign, are written as %XX. */
 json_t *manifest_encode_path(const char *path);
+json_t *manifest_encode_paths(const struct strings *paths);
+
+/* The way back; a list comes sorted. They return NULL and false for what is not of that form. */
+char *manifest_decode_path(const json_t *value);
+bool manifest_decode_paths(const json_t *list, struct strings *paths);
 
 void manifest_free(struct manifest *manifest);

@@ -7,6 +7,8 @@ workspace = declare_dependency(
         'copy.c',
         'disk_usage.c',
         'foreign.c',
+        'inventory.c',
+        'layers.c',
         'listing_cache.c',
         'manifest.c',
         'runs_later.c',

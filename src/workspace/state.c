@@ -53,6 +53,18 @@ int state_scratch_path(const struct state *state, const char *id, char *path)
     return path_format(path, "%s/" SCRATCH "/%s", state->path, id);
 }
 
+int state_files_path(const struct state *state, const char *id, char *path)
+{
+    return path_format(path, "%s/" FILES_FOLDER "/%s", state->path, id);
+}
+
+int state_open_files(const struct state *state, const char *id)
+{
+    char path[PATH_MAX];
+    int status = path_join(path, FILES_FOLDER, id);
+    return status < 0 ? status : open_beneath(state->fd, path, LIST_FOLDER);
+}
+
 int state_take_scratch(const struct state *state, const char *id, char *path, struct error *error)
 {
     auto_close int parent = make_folders(state->fd, SCRATCH, 0700);

@@ -4,6 +4,10 @@
  *   changes/PROJECT/ID/   changes kept from one run (catalog.h)
  *   audit.*               the audit record (audit/chain.h)
  *   scratch/ID/           disk space of a run in progress, removed by it or by a later run
+ * sandboxes/NAME/       a named sandbox (named/named.h)
+ *   snapshots/NAME        a snapshot (named/snapshot.h)
+ *   files/ID/             the files of those (layers.h)
+ *   charts/               what eval drew
  *   listings/             what was found in very large folders (listing_cache.h)
  */
 #pragma once
@@ -21,7 +25,21 @@ struct state {
 /* Opens the folder, making it if need be. It must be the caller's own, and is closed to others. */
 int state_open(struct state *state, const struct caller *caller, struct error *error);
 
+static inline void state_close(struct state *state)
+{
+    close_fd(&state->fd);
+}
+
+#define auto_state __attribute__((cleanup(state_close)))
+
 int state_scratch_path(const struct state *state, const char *id, char *path);
+
+#define FILES_FOLDER "files"
+
+int state_files_path(const struct state *state, const char *id, char *path);
+
+/* Opens files/ID for listing. */
+int state_open_files(const struct state *state, const char *id);
 
 /* Makes scratch/ID, and puts its path in `path`. The descriptor marks it as in use. */
 int state_take_scratch(const struct state *state, const char *id, char *path, struct error *error);

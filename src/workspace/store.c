@@ -32,14 +32,6 @@ struct stored_file {
     json_t *extents;
 };
 
-static json_t *encode_paths(const struct strings *paths)
-{
-    json_t *array = json_array();
-    for (size_t i = 0; i < paths->count; i++)
-        array = json_appended(array, manifest_encode_path(paths->items[i]));
-    return array;
-}
-
 /* Takes the record. */
 static int write_line(struct writer *writer, json_t *record)
 {
@@ -58,14 +50,15 @@ static json_t *describe_set(const struct change_set *set)
     for (size_t i = 0; i < set->layer_count; i++)
         roots = json_appended(roots, json_pack("{s:o,s:o}", "path",
                                                manifest_encode_path(set->layers[i].root), "hidden",
-                                               encode_paths(&set->layers[i].hidden)));
+                                               manifest_encode_paths(&set->layers[i].hidden)));
     json_int_t listed = 0;
     for (size_t i = 0; i < set->changes->count; i++)
         listed += !set->changes->items[i].implied;
     return json_pack("{s:i,s:s,s:o,s:I,s:I,s:o,s:o,s:I,s:I}", "version", MANIFEST_VERSION, "id",
                      set->id, "project", manifest_encode_path(set->project), "started_ns",
-                     (json_int_t)set->started_ns, "ended_ns", (json_int_t)wall_clock_ns(), "roots",
-                     roots, "guarded", encode_paths(set->guarded), "lines",
+                     (json_int_t)set->started_ns, "ended_ns",
+                     (json_int_t)(set->ended_ns ? set->ended_ns : wall_clock_ns()), "roots", roots,
+                     "guarded", manifest_encode_paths(set->guarded), "lines",
                      (json_int_t)set->changes->count, "changes", listed);
 }
 
@@ -119,6 +112,8 @@ static int add_file(struct writer *writer, const struct change *change, json_t *
         return file;
     if (fstat(file, &info) < 0)
         return negative_errno();
+    if (!S_ISREG(info.st_mode)) /* A sandbox that still runs has replaced it. */
+        return -ESTALE;
     struct stored_file **known =
         tfind(&(struct stored_file){.inode = info.st_ino}, &writer->linked, by_inode);
     size_t repeats = known ? json_array_size((*known)->extents) : 0;
@@ -160,6 +155,8 @@ static int write_change(struct writer *writer, const struct change_set *set,
         (int)change->new_mode, "implied", change->implied, "raced", change->raced, "base",
         (int)base->mode, base->has_other_names, (json_int_t)base->size,
         (json_int_t)base->modified_ns, (json_int_t)base->changed_ns);
+    if (change->agreed)
+        record = json_with(record, "agreed", json_true());
     int status = 0;
     if (record && S_ISREG(change->new_mode))
         status = add_file(writer, change, record);

@@ -12,6 +12,7 @@ struct change_set {
     size_t layer_count;
     const struct strings *guarded; /* host files that steer holdfast, such as the policy file */
     const struct changes *changes;
+    int64_t ended_ns; /* 0: now */
 };
 
 /* Builds the set in the folder `scratch` and then moves it into place, so it is whole or absent. */

@@ -79,7 +79,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     auto_buffer struct buffer briefing = {0};
     size_t start = strlen(value) + (strlen(value) < size);
     buffer_append(&briefing, data + start, size - start);
-    struct settings settings;
+    struct settings settings = {0};
     struct error error = {0};
     if (settings_parse(&settings, &briefing, &error) < 0) {
         assert(error.message[0]);

@@ -15,6 +15,7 @@ static inline int brief(const char *lines)
     for (char *end = briefing.data; (end = strchr(end, '\n'));)
         *end++ = '\0';
     settings_free(&settings);
+    settings = (struct settings){0};
     return settings_parse(&settings, &briefing, &error);
 }
 

@@ -1,0 +1,11 @@
+/* What `run`, `exec` and `eval` share: the result, for a person or a program. */
+#pragma once
+
+#include "cli/options.h"
+#include "sandbox/outcome.h"
+#include "sandbox/relay.h"
+
+/* Parses the words, runs the command and reports its outcome. Returns the exit code. */
+int invoke_for_outcome(const struct command *command, char **words);
+
+enum output_mode output_mode_of(const struct options *options);

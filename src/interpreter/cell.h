@@ -1,0 +1,34 @@
+/* One piece of code, on its way to a driver and back. Nothing here waits. */
+#pragma once
+
+#include <poll.h>
+
+#include "interpreter/language.h"
+#include "interpreter/reply.h"
+#include "policy/policy.h"
+
+struct cell {
+    const struct language *language;
+    char *arguments[3]; /* the program and the code, which stand for it in records and hints */
+    bool is_last;       /* its interpreter is to exit afterwards */
+    int control;        /* the driver's socket, which the cell then owns; else -1 */
+    struct buffer request;
+    size_t sent;
+    struct reply reply;
+};
+
+#define CELL_EMPTY ((struct cell){.control = -1})
+#define auto_cell __attribute__((cleanup(cell_free)))
+
+/* `code` must outlast the cell. Call cell_free either way. */
+int cell_prepare(struct cell *cell, const struct language *language, const struct buffer *code,
+                 const struct policy *policy, struct error *error);
+
+/* What to wait for, and what to do when it comes. */
+struct pollfd cell_watch(const struct cell *cell);
+void cell_advance(struct cell *cell);
+
+/* Reads what has arrived already, and lets go of the socket. */
+void cell_finish(struct cell *cell);
+
+void cell_free(struct cell *cell);

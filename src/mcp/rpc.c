@@ -1,0 +1,186 @@
+#include "mcp/rpc.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "mcp/tools.h"
+
+#define RESERVED "io.modelcontextprotocol/"
+#define STATELESS_VERSION "2026-07-28"
+
+enum {
+    PARSE_ERROR = -32700,
+    INVALID_REQUEST = -32600,
+    UNKNOWN_METHOD = -32601,
+    INVALID_PARAMETERS = -32602,
+    UNSUPPORTED_VERSION = -32022,
+    LIST_LIFE_MS = 3600 * 1000,
+};
+
+/* The newest first. */
+static const char *const handshake_versions[] = {"2025-11-25", "2025-06-18", "2025-03-26",
+                                                 "2024-11-05", NULL};
+
+static json_t *server_info(void)
+{
+    return json_pack("{s:s,s:s}", "name", "holdfast", "version", HOLDFAST_VERSION);
+}
+
+static json_t *all_versions(void)
+{
+    json_t *list = json_pack("[s]", STATELESS_VERSION);
+    for (const char *const *version = handshake_versions; *version; version++)
+        list = json_appended(list, json_string(*version));
+    return list;
+}
+
+static json_t *failure(json_t *id, int code, const char *message, json_t *data)
+{
+    return json_pack("{s:s,s:O?,s:{s:i,s:s,s:o*}}", "jsonrpc", "2.0", "id", id, "error", "code",
+                     code, "message", message, "data", data);
+}
+
+json_t *rpc_refuse_size(void)
+{
+    return failure(NULL, INVALID_REQUEST, "A message may have at most 16 MiB", NULL);
+}
+
+json_t *rpc_reply(const struct rpc *call, json_t *result)
+{
+    if (call->is_stateless)
+        result = json_with(json_with(result, "resultType", json_string("complete")), "_meta",
+                           json_pack("{s:o}", RESERVED "serverInfo", server_info()));
+    return json_pack("{s:s,s:O,s:o}", "jsonrpc", "2.0", "id", call->id, "result", result);
+}
+
+json_t *rpc_progress(const struct rpc *call, uint64_t seconds)
+{
+    return json_pack("{s:s,s:s,s:{s:O,s:I,s:o}}", "jsonrpc", "2.0", "method",
+                     "notifications/progress", "params", "progressToken", call->progress_token,
+                     "progress", (json_int_t)seconds, "message",
+                     json_sprintf("Running for %" PRIu64 " s", seconds));
+}
+
+static json_t *introduction(const struct policy *policy)
+{
+    return json_pack("{s:{s:{}},s:o}", "capabilities", "tools", "instructions",
+                     tools_instructions(policy));
+}
+
+static json_t *initialize(const json_t *parameters, const struct policy *policy)
+{
+    const char *asked = json_text(parameters, "protocolVersion");
+    json_t *result = json_with(
+        introduction(policy), "protocolVersion",
+        json_string(is_one_of(asked, handshake_versions) ? asked : handshake_versions[0]));
+    return json_with(result, "serverInfo", server_info());
+}
+
+/* Private, since the instructions tell of this caller's policy. */
+static json_t *cacheable(const struct rpc *rpc, json_t *result)
+{
+    return !rpc->is_stateless ? result
+                              : json_with(json_with(result, "ttlMs", json_integer(LIST_LIFE_MS)),
+                                          "cacheScope", json_string("private"));
+}
+
+static bool is_id(const json_t *value)
+{
+    return json_is_string(value) || json_is_number(value);
+}
+
+/* These return the reply, or NULL if there is none yet. */
+
+static json_t *take_call(struct rpc *rpc, json_t *parameters)
+{
+    json_t *token = json_object_get(json_object_get(parameters, "_meta"), "progressToken");
+    rpc->tool = tool_named(json_text(parameters, "name"));
+    rpc->arguments = json_object_get(parameters, "arguments");
+    rpc->progress_token = is_id(token) ? token : NULL;
+    if (!rpc->tool)
+        return failure(rpc->id, INVALID_PARAMETERS, "Unknown tool. tools/list names them", NULL);
+    if (rpc->arguments && !json_is_object(rpc->arguments) && !json_is_null(rpc->arguments))
+        return failure(rpc->id, INVALID_PARAMETERS, "arguments must be an object", NULL);
+    rpc->kind = RPC_CALL;
+    return NULL;
+}
+
+static json_t *check_era(struct rpc *rpc, const json_t *meta, const char *method)
+{
+    json_t *version = json_object_get(meta, RESERVED "protocolVersion");
+    rpc->is_stateless = version || strcmp(method, "server/discover") == 0;
+    if (!rpc->is_stateless)
+        return NULL;
+    if (json_is_string(version) && strcmp(json_string_value(version), STATELESS_VERSION) != 0)
+        return failure(rpc->id, UNSUPPORTED_VERSION, "Unsupported protocol version",
+                       json_pack("{s:o,s:O}", "supported", all_versions(), "requested", version));
+    if (!json_is_string(version) ||
+        !json_is_object(json_object_get(meta, RESERVED "clientCapabilities")))
+        return failure(rpc->id, INVALID_PARAMETERS,
+                       "_meta needs " RESERVED "protocolVersion and " RESERVED "clientCapabilities",
+                       NULL);
+    return NULL;
+}
+
+static json_t *take_request(struct rpc *rpc, const char *method, json_t *parameters,
+                            const struct policy *policy)
+{
+    if (parameters && !json_is_object(parameters))
+        return failure(rpc->id, INVALID_PARAMETERS, "params must be an object", NULL);
+    json_t *refusal = check_era(rpc, json_object_get(parameters, "_meta"), method);
+    if (refusal)
+        return refusal;
+    if (strcmp(method, "tools/call") == 0)
+        return take_call(rpc, parameters);
+    if (strcmp(method, "tools/list") == 0)
+        return rpc_reply(rpc, cacheable(rpc, json_pack("{s:o}", "tools", tools_describe())));
+    if (strcmp(method, "server/discover") == 0)
+        return rpc_reply(rpc, cacheable(rpc, json_with(introduction(policy), "supportedVersions",
+                                                       all_versions())));
+    if (!rpc->is_stateless && strcmp(method, "initialize") == 0)
+        return rpc_reply(rpc, initialize(parameters, policy));
+    if (!rpc->is_stateless && strcmp(method, "ping") == 0)
+        return rpc_reply(rpc, json_object());
+    return failure(rpc->id, UNKNOWN_METHOD, "Method not found", NULL);
+}
+
+static json_t *take_message(struct rpc *rpc, const struct policy *policy)
+{
+    json_t *message = rpc->message;
+    json_t *method = json_object_get(message, "method");
+    json_t *parameters = json_object_get(message, "params");
+    json_t *id = json_object_get(message, "id");
+    if (!method && (json_object_get(message, "result") || json_object_get(message, "error")))
+        return NULL; /* We ask nothing, so an answer is nobody's. */
+    if (!json_is_string(method) || strcmp(json_text(message, "jsonrpc"), "2.0") != 0 ||
+        (id && !is_id(id)))
+        return failure(is_id(id) ? id : NULL, INVALID_REQUEST,
+                       "Expected one JSON-RPC 2.0 request or notification", NULL);
+    rpc->id = id;
+    if (id)
+        return take_request(rpc, json_string_value(method), parameters, policy);
+    rpc->id = json_object_get(parameters, "requestId");
+    if (strcmp(json_string_value(method), "notifications/cancelled") == 0 && is_id(rpc->id))
+        rpc->kind = RPC_CANCEL;
+    return NULL;
+}
+
+struct rpc rpc_read(const char *bytes, size_t length, const struct policy *policy)
+{
+    struct rpc rpc = {
+        .message = json_loadb(bytes, length,
+                              JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL)};
+    rpc.reply =
+        rpc.message ? take_message(&rpc, policy) : failure(NULL, PARSE_ERROR, "Parse error", NULL);
+    if (rpc.reply)
+        rpc.kind = RPC_REPLY;
+    return rpc;
+}
+
+void rpc_free(struct rpc *rpc)
+{
+    json_decref(rpc->message);
+    json_decref(rpc->reply);
+    *rpc = (struct rpc){0};
+}

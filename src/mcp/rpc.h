@@ -1,0 +1,42 @@
+/*
+ * MCP's messages, whatever carries them. Each request says which era it is of: the old one, which
+ * begins with `initialize`, or the stateless one, whose requests carry their version in `_meta`.
+ */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "policy/policy.h"
+
+enum {
+    MESSAGE_BYTES_MAX = 16 << 20
+};
+
+/* What to do about one message. Its values belong to `message`, but for `reply`. */
+struct rpc {
+    enum {
+        RPC_NOTHING,
+        RPC_REPLY,
+        RPC_CALL,   /* a tool */
+        RPC_CANCEL, /* the call with this `id` */
+    } kind;
+    json_t *message;
+    json_t *reply;
+    json_t *id;
+    bool is_stateless;
+    const struct tool *tool;
+    json_t *arguments; /* may be NULL, like the next */
+    json_t *progress_token;
+};
+
+struct rpc rpc_read(const char *bytes, size_t length, const struct policy *policy);
+
+/* For a message that is too long to read. */
+json_t *rpc_refuse_size(void);
+
+/* Takes `result`. These return NULL without memory. */
+json_t *rpc_reply(const struct rpc *call, json_t *result);
+json_t *rpc_progress(const struct rpc *call, uint64_t seconds);
+
+void rpc_free(struct rpc *rpc);

@@ -1,0 +1,103 @@
+/* show_changes. It works on a set of its own, so the one that the user is reviewing stays as it is.
+ */
+#include <signal.h>
+
+#include "base/json.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "mcp/tools.h"
+#include "named/keep.h"
+#include "review/patch.h"
+
+enum {
+    LISTED_MAX = 200,
+    PATCH_BYTES_MAX = 32 << 10,
+};
+
+struct showing {
+    struct review review;
+    json_t *changes;
+    struct buffer list;
+    struct buffer patch;
+    bool is_cut;
+};
+
+static void add_patch(struct showing *self, size_t index, const char *name)
+{
+    struct versions versions = {0};
+    size_t before = self->patch.length;
+    bool fits = self->review.manifest.changes[index].size < 8 * PATCH_BYTES_MAX;
+    if (fits && versions_load(&versions, &self->review, index) == 0)
+        patch_append(&self->patch, name, &versions, (struct patch_style){.for_person = true});
+    versions_free(&versions);
+    if (fits && self->patch.length <= PATCH_BYTES_MAX)
+        return;
+    buffer_truncate(&self->patch, before);
+    self->is_cut = true;
+}
+
+static void add_change(struct showing *self, size_t index)
+{
+    const struct kept_change *change = &self->review.manifest.changes[index];
+    const struct assessment *assessment = &self->review.assessments[index];
+    const char *kind = change_kind(change->old_mode, change->new_mode);
+    if (change->implied || (assessment->in_git && !assessment->hold))
+        return;
+    if (json_array_size(self->changes) == LISTED_MAX) {
+        self->is_cut = true;
+        return;
+    }
+    char name[PATH_MAX];
+    review_name(&self->review, change, NAME_MAX, name);
+    self->changes = json_appended(
+        self->changes, json_pack("{s:o,s:s}", "path", json_of_bytes(name), "kind", kind));
+    buffer_printf(&self->list, "%s: ", kind);
+    text_append_escaped(&self->list, name);
+    buffer_append_text(&self->list, "\n");
+    /* The host's side of such a change is not for the model to see. */
+    if (assessment->hold != HOLD_HIDDEN)
+        add_patch(self, index, name);
+}
+
+static int show(struct showing *self, const struct tool_call *call, const char *id,
+                struct error *error)
+{
+    struct catalog_entry entry = catalog_entry_for(call->named->project, id);
+    int status = review_open(&self->review, call->workplace->caller, call->workplace->state, &entry,
+                             false, error);
+    for (size_t i = 0; status == 0 && i < self->review.manifest.count; i++)
+        add_change(self, i);
+    review_close(&self->review);
+    return status;
+}
+
+json_t *tool_show_changes(const struct tool_call *call, struct error *error)
+{
+    char id[ID_LENGTH + 1];
+    signal(SIGTERM, SIG_IGN); /* A cancellation must not leave the set behind. */
+    if (random_word(id, ID_LENGTH) < 0 || named_lock(call->named, error) < 0)
+        return NULL;
+    struct showing self = {.changes = json_array()};
+    int count = keep_changes(call->named, id, error);
+    int status = count > 0 ? show(&self, call, id, error) : count;
+    keep_drop(call->named, id, &(struct error){0});
+    struct buffer text = self.list;
+    buffer_printf(&text, "%s%s", buffer_text(&self.patch),
+                  self.is_cut ? "[The rest is too long to show.]\n" : "");
+    if (count > 0)
+        buffer_printf(&text,
+                      "%d change%s. The user reviews them with `holdfast diff %s`, and keeps them "
+                      "with `holdfast apply %s`.",
+                      count, plural((unsigned)count), call->named->id, call->named->id);
+    else
+        buffer_append_text(&text, "No changes are waiting for the user.");
+    buffer_free(&self.patch);
+    json_t *result = tool_result(&text,
+                                 json_pack("{s:s,s:o,s:b}", "id", call->named->id, "changes",
+                                           self.changes, "truncated", self.is_cut),
+                                 false);
+    if (status >= 0)
+        return result;
+    json_decref(result);
+    return NULL;
+}

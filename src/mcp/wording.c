@@ -1,0 +1,111 @@
+#include "mcp/wording.h"
+
+#include <string.h>
+
+#include "base/json.h"
+#include "base/text.h"
+
+enum {
+    LISTED_MAX = 20
+};
+
+static void add_section(struct buffer *text, const char *label, const json_t *content)
+{
+    size_t length = json_string_length(content);
+    if (length == 0)
+        return;
+    buffer_printf(text, "[%s]\n", label);
+    text_append_lines(text, json_string_value(content), length);
+    buffer_append_text(text, json_string_value(content)[length - 1] == '\n' ? "" : "\n");
+}
+
+static void add_line(struct buffer *text, const char *label, const char *line)
+{
+    buffer_append_text(text, label);
+    text_append_escaped(text, line);
+    buffer_append_text(text, "\n");
+}
+
+static void add_evaluation(struct buffer *text, const json_t *result)
+{
+    const json_t *displays = json_object_get(result, "displays");
+    const json_t *error = json_object_get(result, "error");
+    for (size_t i = 0; i < json_array_size(displays); i++)
+        if (strcmp(json_text(json_array_get(displays, i), "mime"), "text/plain") == 0)
+            add_section(text, "display", json_object_get(json_array_get(displays, i), "data"));
+    add_section(text, "value", json_object_get(result, "value"));
+    add_section(text, "error",
+                json_object_get(error, json_text(error, "traceback")[0] ? "traceback" : "message"));
+}
+
+static void add_findings(struct buffer *text, const json_t *findings)
+{
+    for (size_t i = 0; i < json_array_size(findings) && i < LISTED_MAX; i++) {
+        const json_t *finding = json_array_get(findings, i);
+        buffer_printf(text, "Code check, line %" JSON_INTEGER_FORMAT " (%s)",
+                      json_integer_value(json_object_get(finding, "line")),
+                      json_text(finding, "kind"));
+        add_line(text, ": ", json_text(finding, "detail"));
+    }
+}
+
+static const char *advice_for(const json_t *result)
+{
+    static const char *const advice[][2] = {
+        {"timeout",
+         "Do less in one call, or start it in the background with its output in a file."},
+        {"cpu_limit", "Do less in one call."},
+        {"memory_limit", "Hold less in memory at once, for example by working in chunks."},
+        {"storage_limit", "Delete files that are no longer needed."},
+        {"process_limit", "Use fewer processes and threads, and end those in the background."},
+        {"network_denied", "Trying again will not help. Do without the network, or ask the user."},
+        {"permission_denied",
+         "If the sandbox refused this, trying again will not help. /tmp is writable."},
+        {"dependency", "Something is not installed. Use what is, or ask the user."},
+    };
+    for (size_t i = 0; i < COUNT_OF(advice); i++)
+        if (strcmp(json_text(result, "status"), advice[i][0]) == 0 ||
+            strcmp(json_text(result, "cause"), advice[i][0]) == 0)
+            return advice[i][1];
+    return NULL;
+}
+
+/* The fixes are flags, which a model would otherwise try on its own command. */
+static void add_way_out(struct buffer *text, const json_t *result, const char *sandbox,
+                        size_t own_start)
+{
+    const json_t *denials = json_object_get(result, "denials");
+    const char *fix = "";
+    for (size_t i = 0; !fix[0] && i < json_array_size(denials); i++)
+        if (strcmp(json_text(json_array_get(denials, i), "kind"), "network") == 0)
+            fix = json_text(json_array_get(denials, i), "fix");
+    if (advice_for(result))
+        add_line(text, "", advice_for(result));
+    if (!strstr(buffer_text(text) + own_start, " --"))
+        return;
+    buffer_printf(
+        text, "Those options are holdfast's, and only the user can give them: holdfast grant %s",
+        sandbox);
+    add_line(text, " ", fix[0] ? fix : "OPTION");
+}
+
+void wording_of_result(struct buffer *text, const json_t *result, const char *sandbox)
+{
+    add_section(text, "stdout", json_object_get(result, "stdout"));
+    add_section(text, "stderr", json_object_get(result, "stderr"));
+    add_evaluation(text, result);
+    buffer_printf(text, "[%s]\n", json_text(result, "status"));
+    size_t own_start = text->length;
+    if (json_text(result, "message")[0])
+        add_line(text, "", json_text(result, "message"));
+    add_findings(text, json_object_get(result, "findings"));
+    const json_t *kept = json_object_get(result, "state_kept");
+    if (kept && strcmp(json_text(result, "status"), "completed") != 0)
+        add_line(text, "",
+                 json_is_true(kept) ? "The variables are kept."
+                                    : "The variables are gone: define them again.");
+    const json_t *notices = json_object_get(result, "notices");
+    for (size_t i = 0; i < json_array_size(notices) && i < LISTED_MAX; i++)
+        add_line(text, "", json_string_value(json_array_get(notices, i)));
+    add_way_out(text, result, sandbox, own_start);
+}

@@ -1,0 +1,90 @@
+#include "named/grant.h"
+
+#include "base/io.h"
+#include "base/json.h"
+#include "named/reach.h"
+#include "named/stored_policy.h"
+#include "policy/field.h"
+#include "sandbox/record.h"
+
+/* These decide how its files are stored. */
+static const char *const fixed_keys[] = {"isolation", "filesystem.workdir", "filesystem.copy",
+                                         NULL};
+
+/* These are not built into the running sandbox, or the supervisor can change what is. */
+static const char *const live_keys[] = {"network.mode",
+                                        "network.allow",
+                                        "network.private",
+                                        "resources.timeout_seconds",
+                                        "resources.output_kb",
+                                        "resources.cpu_seconds",
+                                        "code.check",
+                                        "code.deny_imports",
+                                        "audit",
+                                        NULL};
+
+static uint64_t bits_of(const char *const *keys)
+{
+    uint64_t bits = 0;
+    for (; *keys; keys++)
+        bits |= field_bit(field_by_key(*keys));
+    return bits;
+}
+
+/* Returns 1 if the sandbox has it now, or will when it starts. */
+static int offer_to_supervisor(const struct named *named, const struct policy *wider,
+                               struct error *error)
+{
+    json_auto_t *stored = stored_policy_describe(wider, error);
+    if (!stored)
+        return -error->code;
+    auto_buffer struct buffer text = {0};
+    json_append_line(&text, stored);
+    auto_close int file = memory_file(&text);
+    return file < 0 ? fail(error, -file, "cannot pass the policy")
+                    : reach_ask(named, CALL_WIDEN, file, NULL, error);
+}
+
+static void swap(struct policy *left, struct policy *right)
+{
+    struct policy held = *left;
+    *left = *right;
+    *right = held;
+}
+
+/* A policy under which it cannot start is not kept. */
+static int restart_under(struct named *named, struct policy *wider, struct strings *notices,
+                         struct error *error)
+{
+    int status = reach_stop_if_quiet(named, error);
+    if (status == 0)
+        return refuse(
+            error,
+            "for that, %s must start again, and its processes and variables would be lost. "
+            "Run `holdfast stop %s` first",
+            named->name, named->name);
+    if (status < 0)
+        return status;
+    swap(&named->policy, wider);
+    auto_close int connection = reach_connect(named, notices, error);
+    if (connection >= 0 && named_save(named, error) == 0)
+        return 0;
+    reach_stop(named, &(struct error){0});
+    swap(&named->policy, wider);
+    return -error->code;
+}
+
+int grant_apply(struct named *named, struct policy *wider, uint64_t given, struct strings *notices,
+                struct error *error)
+{
+    if (given & bits_of(fixed_keys))
+        return refuse(error,
+                      "--isolation, --workdir and --copy are fixed when a sandbox is created");
+    if (record_grant(named->state, named->id, wider, error) < 0)
+        return -error->code;
+    int status = given & ~bits_of(live_keys) ? 0 : offer_to_supervisor(named, wider, error);
+    if (status <= 0)
+        return status < 0 ? status : restart_under(named, wider, notices, error);
+    swap(&named->policy, wider);
+    return named_save(named, error);
+}

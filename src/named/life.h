@@ -1,0 +1,39 @@
+/* Makes and removes named sandboxes. */
+#pragma once
+
+#include "host/caller.h"
+#include "named/named.h"
+
+enum {
+    DEFAULT_IDLE_MS = 3600 * 1000
+};
+
+struct creation {
+    const char *name;
+    const struct policy *policy;
+    const char *project;
+    const struct strings *steering;
+    bool insist_on_workdir;
+    const char *snapshot; /* may be NULL */
+    uint64_t idle_ms;
+    struct owner owner;
+};
+
+/* These leave it running, and add the notices of its start. Call named_close either way. */
+int life_create(struct named *named, const struct state *state, const struct creation *creation,
+                struct strings *notices, struct error *error);
+int life_fork(struct named *named, struct named *parent, const char *name, struct owner owner,
+              struct strings *notices, struct error *error);
+
+struct removal {
+    bool force;       /* even if its changes cannot be kept */
+    bool has_outputs; /* /output has been collected */
+    int changes_kept;
+    struct strings notices;
+};
+
+/* With `force`, `named` may be one whose record named_open could not read. */
+int life_remove(struct named *named, struct removal *removal, struct error *error);
+
+/* Removes the stopped sandboxes whose owners have gone. */
+void life_sweep(const struct state *state);

@@ -1,0 +1,129 @@
+/* The warden is a named sandbox's supervisor: a process that serves protocol.h until it stops. */
+#pragma once
+
+#include "named/linger.h"
+#include "named/named.h"
+#include "named/protocol.h"
+#include "sandbox/sandbox.h"
+
+enum {
+    TASKS_MAX = 256,
+    RUNNING_MAX = 48, /* Init's other places are for interpreters and the dying. */
+};
+
+enum phase {
+    PHASE_NEW,
+    PHASE_PAUSING, /* the sandbox, for a caller that copies its files */
+    PHASE_PAUSED,
+    PHASE_WAITING, /* for its interpreter, or the end of a pause */
+    PHASE_RUNNING,
+    PHASE_ENDED, /* the caller is passing on the last output */
+    PHASE_DONE,
+};
+
+/* How far the warden has gone to end a command. Each step has its time to work. */
+enum pressure {
+    PRESSURE_NONE,
+    PRESSURE_ASKED,
+    PRESSURE_ORDERED,
+    PRESSURE_INSISTED,
+};
+
+/* An interpreter that keeps its variables from one cell to the next. */
+struct interpreter {
+    uint32_t process; /* init's number for it; 0 if there is none */
+    pid_t leader;
+    struct fds streams; /* stdout, stderr and control, which each cell's caller borrows */
+    struct task *task;  /* the one that has them */
+    bool is_doomed;     /* to be ended after this cell */
+    bool was_lost;      /* the last one ended, and nobody has been told */
+};
+
+/* One connection, and the command that it asked for. */
+struct task {
+    enum phase phase;
+    int caller; /* -1 once it has gone */
+    uint32_t process;
+    pid_t leader;
+    struct interpreter *interpreter; /* NULL unless it is a cell */
+    struct start_request start;
+    struct strings arguments;
+    struct strings variables;
+    char *folder;
+    char *task_id;
+
+    struct resources resources;
+    uint64_t started_ms;
+    uint64_t due_ms; /* its deadline, and then that of the pressure on it */
+    enum pressure pressure;
+    uint64_t cpu_ms_before;
+    uint64_t hits[LIMIT_COUNT]; /* the sandbox's at its start, and then its own */
+    bool has_had_company;
+    bool is_stopped;
+    struct ending ending;
+    struct result result;
+};
+
+struct warden {
+    struct named *named;
+    struct sandbox sandbox;
+    struct lasting lasting;
+    struct result background; /* of the time when no command runs */
+    struct watch watch;
+    int life;
+    int listener;
+    int owner;
+
+    struct task *tasks[TASKS_MAX]; /* in the order of their coming */
+    size_t task_count;
+    struct result *running[RUNNING_MAX];
+    size_t running_count;
+    struct interpreter interpreters[LANGUAGE_COUNT];
+    struct lingerers linger;
+    uint32_t numbers_given;
+    bool has_processes; /* or may have; only then is there anything to sample */
+    bool has_marked_life;
+    bool owes_notice; /* of the processes that its last life lost */
+    bool is_paused;
+    uint64_t pause_changed_ms;
+    uint64_t active_ms;
+    bool is_built;
+    bool must_stop;
+    bool has_lost_init;
+    bool is_disowned;
+};
+
+/* warden_start.c. The caller has the gate, and nothing runs. Adds the notices of the start. */
+int warden_start(struct named *named, struct strings *notices, struct error *error);
+
+/* warden.c. Returns when the sandbox has stopped and each task has had its answer. */
+void warden_serve(struct warden *warden);
+bool warden_is_quiet(struct warden *warden);
+
+/* warden_calls.c */
+void warden_accept(struct warden *warden);
+void warden_take_call(struct warden *warden, struct task *task);
+void warden_answer(struct task *task, struct answer answer, const struct fds *fds);
+
+/* task.c */
+void task_begin(struct warden *warden, struct task *task);
+void task_note(struct warden *warden, struct task *task, const struct message *message,
+               struct fds *fds);
+void task_end(struct warden *warden, struct task *task);
+void task_close(struct warden *warden, struct task *task, const struct testimony *testimony);
+void task_refuse(struct warden *warden, struct task *task, const struct error *error);
+void task_free(struct task *task);
+
+/* task_limits.c */
+void task_start_counting(struct warden *warden, struct task *task);
+void task_stop_counting(struct warden *warden, struct task *task);
+void task_press(struct warden *warden, struct task *task, enum pressure pressure,
+                int signal_number);
+void warden_check_limits(struct warden *warden);
+bool warden_is_overfull(const struct warden *warden);
+
+/* cells.c */
+bool cell_take_interpreter(struct warden *warden, struct task *task);
+void cell_keep_streams(struct task *task, const struct fds *streams);
+void cell_release_interpreter(struct warden *warden, struct task *task);
+void interpreter_forget(struct warden *warden, struct interpreter *interpreter);
