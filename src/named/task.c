@@ -45,6 +45,22 @@ static bool is_overridden(const struct strings *variables, const char *entry)
     return false;
 }
 
+/* What a path from outside means inside. Without mounts, the sandbox's own folders are elsewhere.
+ */
+static int place_inside(const struct view *view, const char *given, char *path)
+{
+    char whole[PATH_MAX];
+    const char *in_home = path_below(given, "~");
+    int status = in_home ? path_format(whole, "%s%s", view->home, given + 1)
+                         : path_join(whole, given[0] == '/' ? "" : view->start_folder, given);
+    bool is_own = status == 0 && view->plan.is_flat &&
+                  !path_within(whole, view->request.own_folders) &&
+                  plan_find(&view->plan, whole)->kind == MOUNT_PRIVATE;
+    return status < 0 ? status
+           : is_own   ? view_place_on_host(view, whole, path)
+                      : path_join(path, "", whole);
+}
+
 static int send_to_init(struct warden *warden, struct task *task, struct error *error)
 {
     const struct view *view = &warden->sandbox.view;
@@ -56,14 +72,19 @@ static int send_to_init(struct warden *warden, struct task *task, struct error *
             return out_of_memory(error);
     }
     char folder[PATH_MAX];
-    const char *asked = task->folder ? task->folder : "";
-    if (path_join(folder, asked[0] == '/' ? "" : view->start_folder, asked) < 0)
-        return refuse(error, "--cwd: the path is too long");
+    char path[PATH_MAX];
+    char **arguments = task->arguments.items;
+    bool has_path = task->start.is_errand && arguments[1];
+    if (place_inside(view, task->folder ? task->folder : "", folder) < 0 ||
+        (has_path && place_inside(view, arguments[1], path) < 0))
+        return refuse(error, "the path is too long");
+    char *const errand[] = {arguments[0], path, NULL};
     struct jail_command command = {
         .number = task->process,
-        .folder = folder,
+        .folder = has_path ? "/" : folder,
         .arguments = task->interpreter ? languages[task->interpreter - warden->interpreters].command
-                                       : task->arguments.items,
+                     : has_path        ? errand
+                                       : arguments,
         .environment = variables.items,
         .request = task->start,
     };

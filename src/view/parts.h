@@ -22,9 +22,6 @@ int view_settle(struct view *view);
 int view_flatten(struct view *view);
 int view_make_environment(struct view *view);
 
-/* Without mounts: where a path of the sandbox really is. Fills in PATH_MAX bytes. */
-int view_place_on_host(const struct view *view, const char *inside, char *path);
-
 /* Why the current folder is shared only on demand, or NULL. */
 const char *reason_not_to_share(const struct caller *caller);
 

@@ -59,6 +59,9 @@ static inline bool view_shares_project(const struct view *view)
 /* Does this NAME=VALUE of the caller's shape the view, or pass into it without being asked for? */
 bool view_heeds_variable(const char *entry);
 
+/* Without mounts: where a path of the sandbox really is. Fills in PATH_MAX bytes. */
+int view_place_on_host(const struct view *view, const char *inside, char *path);
+
 bool view_may_overlay(const struct view *view, const char *path);
 
 /* Refuses a path that leaves the project or a write grant through a link in it. */
