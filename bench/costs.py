@@ -18,6 +18,7 @@ from pathlib import Path
 
 from bubblewrap import bwrap_like, bwrap_showing
 from harness import Site, available_users, open_site
+from named import measure_named
 from network import measure_network
 from timing import Case, judge, medians, show_ratio
 
@@ -228,6 +229,7 @@ MEASURES = {
     "memory": measure_memory,
     "review": measure_review,
     "network": measure_network,
+    "named": measure_named,
 }
 
 
