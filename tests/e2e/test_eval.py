@@ -44,7 +44,7 @@ def test_without_json_a_chart_is_saved_and_named(caller):
 
 PRINTS_A_FILE = {
     "python": "import sys\nfor s in sys.stdout, sys.stderr: s.buffer.write(open('{}', 'rb').read())\n7",
-    "javascript": "for (const s of [process.stdout, process.stderr]) s.write(fs.readFileSync('{}'));7",
+    "javascript": "for (const fd of [1, 2]) require('fs').writeSync(fd, require('fs').readFileSync('{}'));7",
     "bash": "cat {0}; cat {0} >&2",
 }
 
@@ -69,9 +69,9 @@ def test_nothing_that_is_printed_changes_the_reply(caller, language):
 
 
 LISTS_A_CHILDS_FILES = {
-    "python": "import os; os.system('ls -l /proc/self/fd/ | tail -n +5');",
-    "javascript": "console.log(`${child_process.execSync('ls -l /proc/self/fd/ | tail -n +5')}`)",
-    "bash": "ls -l /proc/self/fd/ | tail -n +5",
+    "python": "import os; os.system('ls -l /proc/self/fd/');",
+    "javascript": "require('child_process').execSync('ls -l /proc/self/fd/', {stdio: 'inherit'})",
+    "bash": "ls -l /proc/self/fd/",
 }
 
 

@@ -37,7 +37,7 @@ _hf_read_request() {
         i*) _hf_denied+=("${record:1}") ;;
         f*) _hf_granted+=("${record:1}") ;;
         c*)
-            _hf_code=${record:1} _hf_stop='' _hf_place='' _hf_place_status=''
+            _hf_code=${record:1} _hf_status=0 _hf_stop='' _hf_place='' _hf_place_status=''
             ((++_hf_cell_count))
             return 0
             ;;
