@@ -33,7 +33,7 @@ enum ask_key {
 enum tell_key {
     TELL_FINDING = 'f',  /* "KIND LINE DETAIL" */
     TELL_REJECTED = 'r', /* because of the findings, none of the code ran */
-    TELL_BEGUN = 'g',    /* the check is over, and the code is about to run */
+    TELL_BEGUN = 'g',    /* the check, if there was one, is over, and the code is about to run */
     TELL_VALUE = 'v',
     TELL_ERROR_NAME = 'n',
     TELL_ERROR_MESSAGE = 'e',

@@ -229,7 +229,7 @@ static void excuse_others_hits(struct task *task, const struct testimony *testim
     int status = task->ending.wait_status;
     bool was_killed =
         status == W_EXITCODE(0, SIGKILL) || status == W_EXITCODE(EXIT_SIGNAL_BASE + SIGKILL, 0);
-    if (!was_killed || task->pressure > PRESSURE_ASKED)
+    if (!was_killed || task->pressure >= PRESSURE_ORDERED)
         task->hits[LIMIT_MEMORY] = 0;
     if (!symptom_shows(SYMPTOM_NO_PROCESS, testimony->last_words))
         task->hits[LIMIT_PROCESSES] = 0;

@@ -57,7 +57,8 @@ void task_stop_counting(struct warden *warden, struct task *task)
  */
 void task_press(struct warden *warden, struct task *task, enum pressure pressure, int signal_number)
 {
-    static const uint64_t patience_ms[] = {[PRESSURE_ASKED] = GRACE_MS,
+    static const uint64_t patience_ms[] = {[PRESSURE_ASKED] = GRACE_MS / 2,
+                                           [PRESSURE_ASKED_AGAIN] = GRACE_MS / 2,
                                            [PRESSURE_ORDERED] = ORDER_PATIENCE_MS,
                                            [PRESSURE_INSISTED] = LAST_PATIENCE_MS};
     if (pressure <= task->pressure)
@@ -65,11 +66,11 @@ void task_press(struct warden *warden, struct task *task, enum pressure pressure
     task->pressure = pressure;
     task->due_ms = now_ms() + patience_ms[pressure];
     const struct jail *jail = &warden->sandbox.jail;
-    if (pressure == PRESSURE_ASKED)
-        jail_tell(jail, MESSAGE_SIGNAL, task->process, task->interpreter ? SIGINT : signal_number);
-    else
+    if (pressure >= PRESSURE_ORDERED)
         jail_tell(jail, MESSAGE_END, task->process, pressure == PRESSURE_INSISTED);
-    if (task->interpreter && pressure > PRESSURE_ASKED)
+    else if (task->interpreter || signal_number)
+        jail_tell(jail, MESSAGE_SIGNAL, task->process, task->interpreter ? SIGINT : signal_number);
+    if (task->interpreter && pressure >= PRESSURE_ORDERED)
         task->interpreter->is_doomed = true;
 }
 

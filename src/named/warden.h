@@ -25,6 +25,7 @@ enum phase {
 enum pressure {
     PRESSURE_NONE,
     PRESSURE_ASKED,
+    PRESSURE_ASKED_AGAIN, /* of a cell, whose driver ignores a signal that comes before it begins */
     PRESSURE_ORDERED,
     PRESSURE_INSISTED,
 };

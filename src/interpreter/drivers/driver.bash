@@ -58,7 +58,10 @@ _hf_passes_check() {
     for finding in "${_hf_findings[@]}"; do
         _hf_tell f "$finding"
     done
-    [[ $_hf_mode == reject && ${#_hf_findings[@]} != 0 ]] || return 0
+    if [[ $_hf_mode != reject || ${#_hf_findings[@]} == 0 ]]; then
+        _hf_tell g ''
+        return 0
+    fi
     _hf_tell r ''
     _hf_stop=exit _hf_stop_status=125
     return 1

@@ -19,7 +19,7 @@
   const DISPLAY_MAX = 8 << 20;
   const [FAILED, REJECTED, INTERRUPTED] = [1, 125, 130];
   const [ASK_TOKEN, ASK_CHECK, ASK_DENIED, ASK_FOLDER, ASK_CODE] = "tmifc";
-  const [TELL_FINDING, TELL_REJECTED, TELL_VALUE, TELL_EXIT] = "frvx";
+  const [TELL_FINDING, TELL_REJECTED, TELL_BEGUN, TELL_VALUE, TELL_EXIT] = "frgvx";
   const [TELL_ERROR_NAME, TELL_ERROR_MESSAGE, TELL_TRACEBACK, TELL_MIME, TELL_DATA] = "nebmd";
 
   const EXITING = Symbol("process.exit"); // thrown to leave the code that called it
@@ -264,6 +264,7 @@
         return false;
       }
       lastReading = { aliases: reading.aliases, strings: reading.strings };
+      this.tell(TELL_BEGUN, "");
       this.flush();
       return true;
     }

@@ -37,7 +37,7 @@ FAILED, REJECTED, INTERRUPTED = 1, 125, 130
 CO_COROUTINE = 0x80
 
 ASK_TOKEN, ASK_CHECK, ASK_DENIED, ASK_FOLDER, ASK_CODE = "t", "m", "i", "f", "c"
-TELL_FINDING, TELL_REJECTED, TELL_VALUE, TELL_EXIT = "f", "r", "v", "x"
+TELL_FINDING, TELL_REJECTED, TELL_BEGUN, TELL_VALUE, TELL_EXIT = "f", "r", "g", "v", "x"
 TELL_ERROR_NAME, TELL_ERROR_MESSAGE, TELL_TRACEBACK, TELL_MIME, TELL_DATA = "n", "e", "b", "m", "d"
 
 RICH_METHODS = {
@@ -393,6 +393,7 @@ class Notebook:
         if findings and mode == "reject":
             self.channel.tell((TELL_REJECTED, b""))
             raise SystemExit(REJECTED)
+        self.channel.tell((TELL_BEGUN, b""))
 
     def evaluate(self, code: CodeType) -> object:
         result = eval(code, vars(self.main))
