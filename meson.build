@@ -80,6 +80,7 @@ subdir('src/named')
 subdir('src/mcp')
 subdir('src/doctor')
 subdir('src/cli')
+subdir('src/library')
 
 executable(
     'holdfast',

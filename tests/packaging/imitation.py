@@ -114,6 +114,14 @@ class Machine:
     def written_files(self, *folders):
         return set(self.as_root(f"cd /run/upper; find {' '.join(folders)} -type f,l").split())
 
+    def check_library(self):
+        """The C example builds with what is installed, and finds the library and the program."""
+        script = """
+            cc -o example /run/tour/examples/library.c $(pkg-config --cflags --libs holdfast)
+            ./example
+        """
+        assert self.as_user(script).endswith("completed: 42\n")
+
     def check_demo(self, program):
         for account in (self.as_root, self.as_user):
             assert "as expected" in account(f"HOLDFAST={program} /run/tour/scripts/demo")

@@ -34,6 +34,10 @@ def test_the_program_agrees_with_the_native_one():
         assert output_of(*QEMU, ARM64 / "holdfast", *words.split()) == native
 
 
+def test_the_library_is_built_too():
+    assert "AArch64" in output_of("readelf", "--file-header", ARM64 / "src/library/libholdfast.so")
+
+
 def test_the_network_rules_and_the_manuals_are_the_same():
     for name in ("src/jail/compiled_capture.h", "man/holdfast.1.filled"):
         assert (ARM64 / name).read_text() == (BUILD / name).read_text()

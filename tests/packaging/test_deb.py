@@ -20,6 +20,7 @@ def test_it_runs_the_demo_and_leaves_nothing_behind(machine):
     before = machine.written_files("usr", "etc")
     assert "holdfast-apparmor" not in install(machine)
     machine.check_demo("/usr/bin/holdfast")
+    machine.check_library()
     assert "--memory" in machine.as_user("man holdfast")
     assert machine.as_user("zsh -fc 'autoload compinit; compinit -D; echo $_comps[holdfast]'") == (
         "_holdfast\n"
@@ -27,7 +28,7 @@ def test_it_runs_the_demo_and_leaves_nothing_behind(machine):
     assert "--stat" in machine.as_user("fish -c 'complete -C \"holdfast diff --\"'")
     machine.as_root("dpkg --verify holdfast; dpkg --remove holdfast")
     left = machine.written_files("usr", "etc") - before
-    assert {name for name in left if "__pycache__" not in name} == set()
+    assert {name for name in left if "__pycache__" not in name} <= {"etc/ld.so.cache"}
     assert machine.as_root("find /run/upper -name '*holdfast*'") == ""
 
 
@@ -36,7 +37,7 @@ def test_lintian_has_no_objection():
 
 
 def test_it_names_what_is_linked():
-    assert re.search(r"libc6 .*libevent.*libseccomp2 .*libssl3", field("Depends"))
+    assert re.search(r"libc6 .*libevent.*libjansson4 .*libseccomp2 .*libssl3", field("Depends"))
     if "NEEDED" not in output_of("readelf", "--dynamic", BUILD / "holdfast"):
         sources = set(re.findall(r"(\S+) \(= ", field("Built-Using")))
         assert sources >= {"glibc", "jansson", "libmd", "libyaml", "zlib"}

@@ -19,13 +19,15 @@ def test_a_user_installs_from_a_clone_and_removes_it_again(machine):
     assert owners == "root/root\n"
     assert machine.lines(f"{HOME}/sudo.log") == []
     machine.as_user(f"umask 077; {INSTALL} --prefix /usr/local")
-    assert {line.split()[0] for line in machine.lines(f"{HOME}/sudo.log")} == {"install"}
+    as_root = {line.split()[0] for line in machine.lines(f"{HOME}/sudo.log")}
+    assert as_root == {"install", "ln", "/sbin/ldconfig"}
     assert machine.as_root("cd /run/upper; find usr/local ! -uid 0 -o ! -perm -o=r") == ""
     assert machine.as_user("find clone ! -user tester") == ""
     assert "clang version" in machine.as_user("readelf -p .comment /usr/local/bin/holdfast")
     machine.as_user("rm -rf clone")
 
     machine.check_demo("/usr/local/bin/holdfast")
+    machine.check_library()
     assert machine.as_user("cd /tmp; ~/.local/bin/holdfast run -q -- echo hello") == "hello\n"
     assert "resources.memory_mb" in machine.as_user("man holdfast-policy")
     machine.add_apparmor(4)
@@ -35,4 +37,4 @@ def test_a_user_installs_from_a_clone_and_removes_it_again(machine):
     for prefix in ("/usr/local", "~/.local"):
         machine.as_user(f"/run/tour/scripts/install --prefix {prefix} --remove")
     assert machine.written_files("usr/local", "etc/apparmor.d") == {"usr/local/bin/sudo"}
-    assert machine.as_user("find .local -path .local/state -prune -o -type f -print") == ""
+    assert machine.as_user("find .local -path .local/state -prune -o ! -type d -print") == ""

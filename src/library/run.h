@@ -1,0 +1,6 @@
+/* The calls that need no sandbox's handle, and what named sandboxes share with them. */
+#pragma once
+
+#include "library/call.h"
+
+void run_add_eval(struct call *call, const char *language, const char *code);
