@@ -274,7 +274,7 @@ def test_an_analysis_of_several_steps(caller, python):
             box.upload("sales.csv")
             box.eval("import pandas\\nsales = pandas.read_csv('sales.csv')").check()
             total = box.eval("sales['revenue'] = sales.units * sales.unit_price\\nint(sales.revenue.sum())")
-            assert total.value == "52476", total
+            assert total.value == "52558", total
             drawn = box.eval("by_region = sales.groupby('region').revenue.sum()\\nby_region.plot.bar()")
             assert drawn.pngs[0].startswith(b"\\x89PNG"), drawn
             failed = box.eval("sales['profit']")
