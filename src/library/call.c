@@ -18,13 +18,6 @@
 #define OLDEST_OPTIONS_BYTES (offsetof(hf_options, environment) + sizeof(void *))
 #define OPTIONS_MAX_BYTES 4096
 
-bool call_require(struct call *call, bool holds, const char *message)
-{
-    if (!holds && !call->error.code)
-        refuse(&call->error, "%s", message);
-    return holds;
-}
-
 /* An option from a later header may be a restriction, so it is refused and not passed over. */
 static void take_options(struct call *call, const hf_options *given)
 {

@@ -34,7 +34,12 @@ void call_operands(struct call *call, const char *const *operands);
 void call_input(struct call *call, const void *bytes, size_t length);
 
 /* Makes the call fail with EINVAL unless `holds`. Returns `holds`. */
-bool call_require(struct call *call, bool holds, const char *message);
+static inline bool call_require(struct call *call, bool holds, const char *message)
+{
+    if (!holds && !call->error.code)
+        refuse(&call->error, "%s", message);
+    return holds;
+}
 
 /* Runs it with --json. `result` may be NULL. */
 int call_for_result(struct call *call, hf_result **result);
