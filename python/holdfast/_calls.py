@@ -24,7 +24,7 @@ from ._options import (
     policy_flags,
     policy_text,
 )
-from ._process import Call, Reply
+from ._process import Call
 from ._results import (
     Applied,
     Change,
@@ -122,7 +122,9 @@ def eval(
 
 def diff(id: str, *paths: Path) -> Call[str]:
     """The changes that the run with this id left, as a patch."""
-    call = Call(["diff", checked_name(id)], lambda r: r.content().decode(errors="surrogateescape"))
+    call = Call(
+        ["diff", checked_name(id)], lambda r: r.checked().output.decode(errors="surrogateescape")
+    )
     return _about_paths(call, paths)
 
 
@@ -258,7 +260,7 @@ class Handle:
     def _read_file(self, path: Path, *, max_bytes: int = READ_MAX_BYTES) -> Call[bytes]:
         """The content of a file inside. More than `max_bytes` is an error."""
         words = ["cp", self._place(path), "-"]
-        return self._own(Call(words, Reply.content, max_output_bytes=max_bytes))
+        return self._own(Call(words, lambda r: r.checked().output, max_output_bytes=max_bytes))
 
     def _write_file(self, path: Path, content: str | bytes) -> Call[None]:
         """Makes or replaces a file inside, and the folders above it."""
@@ -276,9 +278,10 @@ class Handle:
     def _download(
         self, source: Path, destination: Path = ".", *, overwrite: bool = False
     ) -> Call[Copied]:
-        """Copies a file or folder out. The answer's notices name what was left behind."""
+        """Copies a file or folder out. It is an error if a file has to wait for review instead."""
         words = [self._place(source), host_path(destination), *flags({"overwrite": overwrite})]
-        return self._own(_for_record(Copied, "cp", *words))
+        call = Call(["cp", *words, "--json"], lambda r: Copied.from_json(r.checked().json()))
+        return self._own(call)
 
     def _changes(self) -> Call[tuple[Change, ...]]:
         """What it has changed in its view of the current folder."""

@@ -38,10 +38,11 @@ class Reply:
                 return answer
         raise self._failure()
 
-    def content(self) -> bytes:
-        if self.complaints if self.exit_code is None else self.exit_code:
+    def checked(self) -> Reply:
+        failed = bool(self.complaints) if self.exit_code is None else self.exit_code != 0
+        if failed:
             raise self._failure()
-        return self.output
+        return self
 
     def _failure(self) -> Error:
         said = self.complaints.removeprefix("holdfast: ").rstrip()

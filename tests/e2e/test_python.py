@@ -100,7 +100,7 @@ def test_policies_and_options(caller, python):
         result = holdfast.run(
             "echo $A $B $C ${PWD##*/}; cat /input/data >/output/copy",
             policy=policy, env={"B": "--json"}, host_env={"C": "c"}, folder="folder",
-            input=[Path("data")], output="out", rm=True, overwrite=False, cpus=0.5, memory=None,
+            input=[Path("data")], output="out", rm=True, overwrite=False, cpu_time=9.5, memory=None,
         )
         assert result.stdout == "é --json c folder\\n", result
         assert result.outputs[0].path == "copy" and Path("folder/out/copy").read_text() == "data\\n"
@@ -159,7 +159,7 @@ def test_files_and_review(caller, python):
             assert {entry.name: entry.type for entry in entries} == {"a:b": "folder", "bytes": "file"}
             box.download("/tmp/new/a:b/one", "../copy")
             box.write_file("/tmp/two", "2")
-            with raises(holdfast.Error):
+            with raises(holdfast.Error, "would replace"):
                 box.download("/tmp/two", "../copy")
             box.download("/tmp/two", "../copy", overwrite=True)
             assert Path("../copy").read_text() == "2"
