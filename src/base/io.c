@@ -125,7 +125,7 @@ int memory_file(const struct buffer *content)
     return status < 0 ? status : move_fd(&fd);
 }
 
-int replace_file(int folder, const char *name, const struct buffer *content)
+static int replace(int folder, const char *name, const struct buffer *content, bool must_last)
 {
     char draft[NAME_MAX + 1];
     snprintf(draft, sizeof draft, ".%s.new", name);
@@ -134,11 +134,23 @@ int replace_file(int folder, const char *name, const struct buffer *content)
     int status = content->failed ? -ENOMEM
                  : fd < 0        ? fd
                                  : write_all(fd, content->data, content->length);
+    if (status == 0 && must_last)
+        status = or_errno(fdatasync(fd));
     if (status == 0)
         status = or_errno(renameat(folder, draft, folder, name));
     if (status < 0)
         unlinkat(folder, draft, 0);
     return status;
+}
+
+int replace_file(int folder, const char *name, const struct buffer *content)
+{
+    return replace(folder, name, content, false);
+}
+
+int replace_file_durably(int folder, const char *name, const struct buffer *content)
+{
+    return replace(folder, name, content, true);
 }
 
 int read_link(int folder, const char *path, char *target)

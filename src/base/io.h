@@ -35,6 +35,9 @@ int memory_file(const struct buffer *content);
 /* Puts these bytes in the place of a file of our own, in one step. */
 int replace_file(int folder, const char *name, const struct buffer *content);
 
+/* The same, for a file that a power cut must not leave empty. */
+int replace_file_durably(int folder, const char *name, const struct buffer *content);
+
 /* Reads a link into a buffer of PATH_MAX bytes. */
 int read_link(int folder, const char *path, char *target);
 

@@ -122,7 +122,7 @@ const struct command commands[] = {
             "Runs a command in a named sandbox, and starts that again if it has stopped. What the\n"
             "command leaves running goes on in the background.",
         .notes =
-            "--timeout and --max-output can lower the sandbox's own. The exit codes are those of\n"
+            "The limits given here can only lower the sandbox's own. The exit codes are those of\n"
             "`holdfast run`.",
         .examples = EXAMPLES("holdfast exec work -- make test"),
         .operands = OPERANDS_NAME_AND_COMMAND_LINE,

@@ -11,10 +11,10 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "cli/report.h"
 #include "cli/say.h"
 #include "cli/words.h"
 #include "policy/quantity.h"
-#include "view/view.h"
 
 #define CHARTS_FOLDER "charts"
 #define CHART_AGE_MAX_MS (7 * DAY_MS)
@@ -50,16 +50,14 @@ static void remove_old_charts(int folder)
 /* Never the project unasked: nothing is created there. `path` gets the folder's. */
 static int open_chart_folder(const struct options *options, char *path, struct error *error)
 {
+    if (options->output_folder)
+        return open_host_folder(options, options->output_folder, path, error);
     struct caller caller;
     auto_state struct state state;
     if (open_state(&caller, &state, error) < 0)
         return -error->code;
-    const char *given = options->output_folder;
-    int fd = given ? path_clean(path, caller.folder, given)
-                   : path_join(path, state.named, CHARTS_FOLDER);
-    if (fd == 0)
-        fd = make_path(path, given ? 0777 : 0700);
-    if (fd >= 0 && !given)
+    int fd = path_join(path, state.named, CHARTS_FOLDER);
+    if (fd == 0 && (fd = make_path(path, 0700)) >= 0)
         remove_old_charts(fd);
     return fd < 0 ? fail(error, -fd, "cannot save a chart in %s", path) : fd;
 }

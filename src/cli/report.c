@@ -11,6 +11,7 @@
 #include "cli/notebook.h"
 #include "cli/say.h"
 #include "cli/usage.h"
+#include "named/named.h"
 #include "sandbox/sandbox.h"
 
 enum {
@@ -22,24 +23,46 @@ enum output_mode output_mode_of(const struct options *options)
     return options->json ? OUTPUT_KEEP : options->result_file ? OUTPUT_PASS_AND_KEEP : OUTPUT_PASS;
 }
 
+int open_host_folder(const struct options *options, const char *given, char *real,
+                     struct error *error)
+{
+    const char *name = options->command->offers & OFFER_EXEC ? options->subject : options->sandbox;
+    struct caller caller;
+    auto_state struct state state = {.fd = -1};
+    auto_named struct named named = NAMED_EMPTY;
+    char path[PATH_MAX];
+    if (caller_identify(&caller, error) < 0)
+        return -error->code;
+    if (path_clean(path, caller.folder, given) < 0)
+        return refuse(error, "the path is too long");
+    /* If there is no such sandbox, nothing will run. */
+    bool is_named = name && state_open(&state, &caller, error) == 0 &&
+                    named_open(&named, &state, name, error) == 0;
+    if (is_named)
+        caller = named_creator(&named, &caller);
+    return view_open_folder(is_named ? &named.policy : &options->policy, &caller, path, real,
+                            error);
+}
+
 /* Before the run: a bad path must stop it, and no command must choose where this leads. */
 static int open_result_file(const struct options *options, struct error *error)
 {
     const char *named = options->result_file;
-    struct caller caller;
-    char path[PATH_MAX];
-    if (caller_identify(&caller, error) < 0)
-        return -error->code;
-    if (path_join(path, named[0] == '/' ? "" : caller.folder, named) < 0)
+    char parent[PATH_MAX];
+    char real[PATH_MAX];
+    if (path_join(parent, "", named) < 0)
         return refuse(error, "--result: the path is too long");
-    bool is_descriptor = is_one_of(path, (const char *[]){"/dev/stdout", "/dev/stderr", NULL}) ||
-                         path_within(path, "/dev/fd") || path_within(path, "/proc/self/fd");
-    auto_resolved struct resolved way = {0};
-    if (!is_descriptor && (resolve(path, &way) == 0 || way.link_places.count > 0) &&
-        view_check_way(&options->policy, &caller, path, &way, error) < 0)
+    path_drop_last(parent);
+    bool is_descriptor = is_one_of(named, (const char *[]){"/dev/stdout", "/dev/stderr", NULL}) ||
+                         path_within(named, "/dev/fd") || path_within(named, "/proc/self/fd");
+    bool is_plain = !is_descriptor && (!parent[0] || access(parent, F_OK) == 0);
+    auto_close int folder = is_plain ? open_host_folder(options, parent, real, error) : -1;
+    if (is_plain && folder < 0)
         return error_prefix(error, "--result");
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | (is_descriptor ? 0 : O_NOFOLLOW),
-                  0666);
+    int flags = O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC;
+    int fd = is_plain        ? openat(folder, path_last(named), flags | O_NOFOLLOW, 0666)
+             : is_descriptor ? open(named, flags, 0666)
+                             : -1;
     if (fd < 0)
         return refuse(error, "--result: cannot write %s: %s", named,
                       errno == ELOOP ? "it is a link. Give the file's real path" : strerror(errno));

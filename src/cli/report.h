@@ -8,4 +8,9 @@
 /* Parses the words, runs the command and reports its outcome. Returns the exit code. */
 int invoke_for_outcome(const struct command *command, char **words);
 
+/* view_open_folder, under the policy of the sandbox that the command is for. `real` is filled in.
+ */
+int open_host_folder(const struct options *options, const char *given, char *real,
+                     struct error *error);
+
 enum output_mode output_mode_of(const struct options *options);

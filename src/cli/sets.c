@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cli/say.h"
 #include "named/keep.h"
+#include "named/reach.h"
 #include "named/settled.h"
 
 enum {
@@ -45,14 +46,22 @@ static int find_by_id(const struct catalog *catalog, const char *id,
 }
 
 /* What `diff` showed is what `apply` makes, unless a command has run since. */
-static int take_in_changes(struct named *named, bool for_apply, struct error *error)
+static int take_in_changes(struct named *named, const struct command *command, struct error *error)
 {
-    if (named_lock(named, error) < 0)
-        return -error->code;
-    enum kept_state state = for_apply ? keep_state(named) : KEPT_NONE;
-    if (state == KEPT_OUTDATED)
+    int status = named_lock(named, error);
+    if (status < 0)
+        return status == -ENOENT ? 0 : status;
+    bool for_apply = command->run == command_apply;
+    enum shown_state shown = keep_shown_state(named);
+    if (for_apply && shown == SHOWN_LATELY)
+        return 0;
+    int64_t used_ns = named_used_ns(named);
+    status = keep_changes(named, named->id, error);
+    if (status > 0 && for_apply && shown == SHOWN_EARLIER)
         say("%s has run commands since its changes were last shown.", named->name);
-    return state == KEPT_CURRENT ? 1 : keep_changes(named, named->id, error);
+    if (status >= 0 && command->run == command_diff)
+        keep_note_shown(named, used_ns);
+    return status < 0 ? status : 0;
 }
 
 /* Brings the sets of the sandboxes that may be meant up to date. `meant` gets the id of a named
@@ -60,7 +69,6 @@ static int take_in_changes(struct named *named, bool for_apply, struct error *er
 static int take_in_sandboxes(const struct invocation *invocation, char *meant, struct error *error)
 {
     const char *id = invocation->id;
-    bool for_apply = invocation->command->run == command_apply;
     auto_strings struct strings names = {0};
     int status = names_list(&invocation->state, SANDBOXES_FOLDER, &names, error);
     for (size_t i = 0; status >= 0 && i < names.count && !meant[0]; i++) {
@@ -69,12 +77,11 @@ static int take_in_sandboxes(const struct invocation *invocation, char *meant, s
         status = named_open(&named, &invocation->state, names.items[i], error);
         if (status == 0 && (id ? is_named || strcmp(id, named.id) == 0
                                : strcmp(named.project, invocation->caller.folder) == 0)) {
-            status = take_in_changes(&named, for_apply, error);
+            status = take_in_changes(&named, invocation->command, error);
             memcpy(meant, named.id, id ? sizeof named.id : 0);
-        } else if (!is_named) {
+        } else if (!is_named || status == -ENOENT) {
             status = 0;
         }
-        status = status == -ENOENT ? 0 : status;
     }
     return status;
 }
@@ -85,11 +92,10 @@ int sets_choose(const struct invocation *invocation, struct catalog *catalog,
     const char *folder = invocation->caller.folder;
     char meant[ID_LENGTH + 1] = "";
     *chosen = NULL;
-    int count = take_in_sandboxes(invocation, meant, error);
-    if (count < 0 ||
+    if (take_in_sandboxes(invocation, meant, error) < 0 ||
         catalog_read(catalog, &invocation->state, invocation->id ? NULL : folder, error) < 0)
         return -error->code;
-    if (meant[0] && count == 0 && !invocation->paths[0]) {
+    if (meant[0] && !invocation->paths[0] && find_by_id(catalog, meant, chosen, error) < 0) {
         say("%s has no changes to offer.", invocation->id);
         return 0;
     }
@@ -145,9 +151,14 @@ int sets_settle(struct review *review, bool were_discarded, struct error *error)
     flock(review->folder, LOCK_UN);
     for (size_t i = 0; status == 0 && i < names.count; i++) {
         auto_named struct named named;
-        if (named_open(&named, review->state, names.items[i], error) == 0 &&
-            strcmp(named.id, review->entry->id) == 0 && named_lock(&named, error) == 0)
-            status = settled_add(&named, review, were_discarded, error);
+        if (named_open(&named, review->state, names.items[i], error) < 0 ||
+            strcmp(named.id, review->entry->id) != 0 || named_lock(&named, error) < 0)
+            continue;
+        status = settled_add(&named, review, were_discarded, error);
+        /* Its next start drops its copies of what was applied. */
+        if (status == 0 && !were_discarded && reach_stop_unnoticed(&named, error) == 0)
+            say("Until %s is next stopped, it will not see your own edits to these files.",
+                named.name);
     }
     return status;
 }

@@ -47,6 +47,9 @@ struct init {
     int listeners[LISTENERS_MAX]; /* One filter holds a container. Elsewhere each command has one.
                                    */
     size_t listener_count;
+    uint32_t start_count;
+    bool is_paused;
+    struct members stopped; /* before the pause, in a lasting sandbox */
 };
 
 /* The end of a PID namespace's init is the end of all in it. Elsewhere that takes work. */
@@ -83,6 +86,7 @@ static struct command *find_command(struct init *init, pid_t pid)
 static void start_command(struct init *init, const struct message *request, int words)
 {
     const struct start_request *start = &request->start;
+    init->start_count++;
     bool has_room = init->listener_count + COMMANDS_MAX < LISTENERS_MAX;
     struct command *slot = has_room ? find_command(init, 0) : NULL;
     pid_t pid = slot ? spawn_command(init->channel, request, words, init->enclosure) : -EAGAIN;
@@ -111,10 +115,33 @@ static void signal_command(pid_t pid, int signal_number)
         kill(pid, signal_number);
 }
 
-static void pause_all(const struct init *init, const struct message *order)
+static void pause_all(struct init *init, const struct message *order)
 {
+    if (init->plan->is_lasting && !init->is_paused)
+        members_list_stopped(&init->stopped);
+    init->is_paused = true;
     signal_all(init, SIGSTOP);
     channel_send(init->channel, order, sizeof *order, NULL);
+}
+
+static void resume_all(struct init *init)
+{
+    signal_all(init, SIGCONT);
+    for (size_t i = 0; i < init->stopped.count; i++)
+        members_signal_one(init->stopped.pids[i], SIGSTOP);
+    members_free(&init->stopped);
+    init->is_paused = false;
+}
+
+/* Only init can tell for sure: a process that keeps forking slips through any count from outside.
+ */
+static void tell_if_empty(const struct init *init)
+{
+    siginfo_t info;
+    struct message message = {.kind = MESSAGE_EMPTY, .value = (int)init->start_count};
+    if (init->plan->is_lasting &&
+        waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 && errno == ECHILD)
+        channel_send(init->channel, &message, sizeof message, NULL);
 }
 
 static void obey_supervisor(struct init *init)
@@ -134,7 +161,7 @@ static void obey_supervisor(struct init *init)
     else if (message.kind == MESSAGE_PAUSE)
         pause_all(init, &message);
     else if (message.kind == MESSAGE_RESUME)
-        signal_all(init, SIGCONT);
+        resume_all(init);
     else
         leave(init, EXIT_FAILURE);
 }
@@ -168,6 +195,7 @@ static void reap_children(struct init *init)
             leave(init, EXIT_SUCCESS);
         command->pid = 0;
     }
+    tell_if_empty(init);
 }
 
 static bool covers_host_file(const struct mount *mount)

@@ -113,6 +113,20 @@ int landlock_enforce(int ruleset)
     return or_errno(syscall(SYS_landlock_restrict_self, ruleset, 0));
 }
 
+int landlock_forbid_writing(void)
+{
+    const struct ruleset handled = {
+        .handled_access_fs = LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_MAKE_DIR |
+                             LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_SOCK |
+                             LANDLOCK_ACCESS_FS_MAKE_FIFO | LANDLOCK_ACCESS_FS_MAKE_SYM |
+                             LANDLOCK_ACCESS_FS_MAKE_CHAR};
+    auto_close int ruleset =
+        or_errno(syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0));
+    auto_close int null = open("/dev/null", O_PATH | O_CLOEXEC);
+    int status = ruleset < 0 ? ruleset : allow_handle(ruleset, null, LANDLOCK_ACCESS_FS_WRITE_FILE);
+    return status < 0 ? status : landlock_enforce(ruleset);
+}
+
 static int enforce(int ruleset, int status, struct error *error)
 {
     if (status >= 0)

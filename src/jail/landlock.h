@@ -22,6 +22,9 @@ int landlock_restrict(const struct plan *plan, struct error *error);
 /* For a process with no root of its own: lets it read these, and nothing else. Any ABI will do. */
 int landlock_restrict_to_reading(const struct strings *paths, struct error *error);
 
+/* One more layer, under which nothing can be made or written but /dev/null. */
+int landlock_forbid_writing(void);
+
 /* For rules on the host's own paths. These return a descriptor or 0, or a negative errno. */
 int landlock_make_ruleset(void);
 int landlock_allow(int ruleset, int fd, enum opening_kind kind);

@@ -10,6 +10,7 @@
 #include "base/channel.h"
 #include "base/path.h"
 #include "jail/errand.h"
+#include "jail/landlock.h"
 
 enum {
     EXIT_NOT_EXECUTED = 127
@@ -62,7 +63,8 @@ static void finish_confinement(const struct launch *launch)
     require(launch, !launch->enclosure || !start->is_errand || prctl(PR_SET_DUMPABLE, 1) == 0);
     int status = launch->enclosure ? enclosure_enter(launch->enclosure, launch->terminal) : 0;
     if (status == 0 && start->may_not_write)
-        status = or_errno(setrlimit(RLIMIT_FSIZE, &(struct rlimit){0}));
+        status = landlock_version() > 0 ? landlock_forbid_writing()
+                                        : or_errno(setrlimit(RLIMIT_FSIZE, &(struct rlimit){0}));
     if (status < 0)
         launch_give_up(launch, MESSAGE_NOT_CONFINED, -status);
 }

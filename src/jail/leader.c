@@ -40,6 +40,9 @@ static void prepare(struct launch *launch)
 
 static _Noreturn void leave(const struct launch *launch, int status)
 {
+    /* Our exit hangs up the terminal's foreground group, which must not be those that run on. */
+    if (launch->terminal >= 0 && launch->request->start.is_tended)
+        tcsetpgrp(STDIN_FILENO, getpgrp());
     report(launch, MESSAGE_EXITED, status);
     _exit(EXIT_SUCCESS);
 }

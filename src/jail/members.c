@@ -89,6 +89,19 @@ int members_include_group(pid_t group)
     return -ESRCH;
 }
 
+void members_list_stopped(struct members *stopped)
+{
+    auto_members struct members members = {0};
+    members_list(&members, getpid());
+    for (size_t i = 1; i < members.count; i++) {
+        char path[PATH_MAX];
+        struct procstat stat;
+        path_format(path, "/proc/%d/stat", members.pids[i]);
+        if (procstat_read(AT_FDCWD, path, &stat) == 0 && stat.is_stopped)
+            members_add(stopped, members.pids[i]);
+    }
+}
+
 /* Its folder in /proc holds the process fast, so the signal goes to the one that was checked. */
 void members_signal_one(pid_t pid, int number)
 {

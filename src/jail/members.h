@@ -27,6 +27,9 @@ int members_include(pid_t pid);
 /* The same for a process group. */
 int members_include_group(pid_t group);
 
+/* Lists those below the calling process that are stopped. */
+void members_list_stopped(struct members *stopped);
+
 /* Does nothing unless the process is below the calling one. */
 void members_signal_one(pid_t pid, int number);
 

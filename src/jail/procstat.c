@@ -33,6 +33,7 @@ int procstat_parse(const char *text, struct procstat *stat)
         fields[i] = strtoull(at, NULL, 10);
     }
     *stat = (struct procstat){
+        .is_stopped = strncmp(strrchr(text, ')'), ") T", 3) == 0,
         .parent = (int64_t)fields[PARENT],
         .own_ticks = fields[USER_TIME] + fields[SYSTEM_TIME],
         .reaped_ticks = fields[CHILD_USER_TIME] + fields[CHILD_SYSTEM_TIME],

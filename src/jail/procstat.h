@@ -1,9 +1,11 @@
 /* The fields of /proc/PID/stat that holdfast uses. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct procstat {
+    bool is_stopped;
     int64_t parent;
     uint64_t own_ticks;
     uint64_t reaped_ticks; /* of the children that it has waited for */

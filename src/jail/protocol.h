@@ -43,6 +43,7 @@ enum message_kind {
     MESSAGE_NOT_STARTED,  /* likewise: no process could be made for it */
     MESSAGE_STOPPED,      /* a command on a terminal was stopped, as by Ctrl-Z */
     MESSAGE_EXITED,       /* `value` is the wait status; `spent` */
+    MESSAGE_EMPTY,        /* no process is left of the first `value` commands */
     MESSAGE_UNCOVERED,    /* mount `value` of the plan has gone; if it was a mask, init exits */
     MESSAGE_REFUSED_CALL, /* `value` is for refused_call_name */
 };
@@ -69,7 +70,7 @@ struct start_request {
     bool is_tended; /* It can be ended by itself, apart from the rest of the sandbox. */
     bool is_errand; /* The arguments name a job of errand.h, and no program. */
     bool has_control;
-    bool may_not_write; /* to any file, though it may delete */
+    bool may_not_write; /* or make anything, though it may delete */
     struct termios settings;
     struct winsize size;
 };

@@ -120,8 +120,7 @@ static int resolve_on_host(const struct named *named, const struct transfer *tra
 {
     if (path_clean(path, transfer->caller->folder, given) < 0)
         return refuse(error, "the path is too long");
-    struct caller creator = *transfer->caller;
-    path_join(creator.folder, "", named->project);
+    struct caller creator = named_creator(named, transfer->caller);
     auto_resolved struct resolved way = {0};
     int status = resolve(path, &way);
     if ((status == 0 || status == -ENOENT) &&
@@ -129,9 +128,7 @@ static int resolve_on_host(const struct named *named, const struct transfer *tra
         return -error->code;
     if (status == 0)
         path_join(path, "", way.real);
-    return status == -ENOENT ? 0
-           : status < 0      ? refuse(error, "cannot use %s: %s", given, strerror(-status))
-                             : 1;
+    return status < 0 ? refuse(error, "cannot read %s: %s", given, strerror(-status)) : 0;
 }
 
 int files_copy_in(struct named *named, struct transfer *transfer, struct error *error)
@@ -173,8 +170,8 @@ static int find_landing(const struct named *named, const struct transfer *transf
     char path[PATH_MAX];
     char source[PATH_MAX];
     struct stat info;
-    if (resolve_on_host(named, transfer, transfer->destination, path, error) < 0)
-        return -error->code;
+    if (path_clean(path, transfer->caller->folder, transfer->destination) < 0)
+        return refuse(error, "the path is too long");
     bool is_folder = transfer->only_contents || ends_with(transfer->destination, "/") ||
                      (stat(path, &info) == 0 && S_ISDIR(info.st_mode));
     if (path_clean(source, "/", transfer->source) < 0)
@@ -186,10 +183,11 @@ static int find_landing(const struct named *named, const struct transfer *transf
                             : path_last(source));
     if (!is_folder)
         path_drop_last(path);
-    auto_close int folder = make_path(path, 0777);
-    if (folder < 0 || !realpath(path, landing->folder))
-        return refuse(error, "cannot write in %s: %s", path,
-                      strerror(folder < 0 ? -folder : errno));
+    struct caller creator = named_creator(named, transfer->caller);
+    auto_close int folder =
+        view_open_folder(&named->policy, &creator, path, landing->folder, error);
+    if (folder < 0)
+        return folder;
     if (path_within(landing->folder, named->state->path))
         return refuse(error, "%s is in holdfast's state folder", path);
     return 0;
@@ -231,8 +229,14 @@ static int deliver(const struct named *named, struct transfer *transfer,
     delivery->source = transfer->source;
     delivery->guarded = &named->steering;
     delivery->overwrite = transfer->overwrite;
+    auto_strings struct strings hidden = {0};
     struct result result = {.notices = transfer->notices};
-    int status = delivery_make(delivery, &result, error);
+    int status = named_list_hidden(named, &named->policy, &hidden, error);
+    if (status == 0)
+        status = layer_add_hidden(&delivery->layer, &hidden) < 0
+                     ? out_of_memory(error)
+                     : delivery_make(delivery, &result, error);
+    strings_free(&delivery->layer.hidden);
     transfer->notices = result.notices;
     result.notices = (struct strings){0};
     result_free(&result);

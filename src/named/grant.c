@@ -2,6 +2,9 @@
 
 #include "base/io.h"
 #include "base/json.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "named/keep.h"
 #include "named/reach.h"
 #include "named/stored_policy.h"
 #include "policy/field.h"
@@ -66,6 +69,7 @@ static int restart_under(struct named *named, struct policy *wider, struct strin
     if (status < 0)
         return status;
     swap(&named->policy, wider);
+    named->is_on_trial = true;
     auto_close int connection = reach_connect(named, notices, error);
     if (connection >= 0 && named_save(named, error) == 0)
         return 0;
@@ -74,17 +78,60 @@ static int restart_under(struct named *named, struct policy *wider, struct strin
     return -error->code;
 }
 
+static int list_new_places(const struct grants *old, const struct grants *wider,
+                           const char *project, struct strings *places)
+{
+    for (size_t i = old->count; i < wider->count; i++) {
+        char real[PATH_MAX];
+        const struct grant *grant = &wider->items[i];
+        const char *place = grant->inside ? grant->inside : realpath(grant->host, real);
+        if (place && (path_within(place, project) || !path_within(project, place)) &&
+            strings_add(places, place) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+/* A mount would cover them, and then they would be neither seen nor offered. */
+static int check_covers_no_work(const struct named *named, const struct policy *wider,
+                                struct error *error)
+{
+    const struct policy *old = &named->policy;
+    auto_strings struct strings places = {0};
+    if (wider->hide.count > old->hide.count && named_list_hidden(named, wider, &places, error) < 0)
+        return -error->code;
+    if (list_new_places(&old->read, &wider->read, named->project, &places) < 0 ||
+        list_new_places(&old->write, &wider->write, named->project, &places) < 0)
+        return out_of_memory(error);
+    int count = places.count > 0 ? keep_count_within(named, &places, error) : 0;
+    return count <= 0 ? count
+                      : refuse(error,
+                               "that would cover %d unapplied change%s. First run `holdfast apply "
+                               "%s` or `holdfast discard %s`",
+                               count, plural((unsigned)count), named->name, named->name);
+}
+
+static int change_policy(struct named *named, struct policy *wider, uint64_t given,
+                         struct strings *notices, struct error *error)
+{
+    int status = given & ~bits_of(live_keys) ? 0 : offer_to_supervisor(named, wider, error);
+    if (status <= 0)
+        return status < 0 ? status : restart_under(named, wider, notices, error);
+    swap(&named->policy, wider);
+    return named_save(named, error);
+}
+
 int grant_apply(struct named *named, struct policy *wider, uint64_t given, struct strings *notices,
                 struct error *error)
 {
     if (given & bits_of(fixed_keys))
         return refuse(error,
                       "--isolation, --workdir and --copy are fixed when a sandbox is created");
-    if (record_grant(named->state, named->id, wider, error) < 0)
+    if (check_covers_no_work(named, wider, error) < 0 ||
+        record_grant(named->state, "granting", named->id, wider, error) < 0)
         return -error->code;
-    int status = given & ~bits_of(live_keys) ? 0 : offer_to_supervisor(named, wider, error);
-    if (status <= 0)
-        return status < 0 ? status : restart_under(named, wider, notices, error);
-    swap(&named->policy, wider);
-    return named_save(named, error);
+    int status = change_policy(named, wider, given, notices, error);
+    record_grant(named->state, status < 0 ? "grant_refused" : "granted", named->id, &named->policy,
+                 &(struct error){0});
+    return status;
 }

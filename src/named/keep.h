@@ -14,14 +14,21 @@ bool keep_has_layout(const struct named *named);
  */
 int keep_changes(const struct named *named, const char *id, struct error *error);
 
-enum kept_state {
-    KEPT_NONE,
-    KEPT_CURRENT, /* no command has run since it was made */
-    KEPT_OUTDATED,
+/* How many of its changes lie at or below one of these absolute paths. */
+int keep_count_within(const struct named *named, const struct strings *paths, struct error *error);
+
+/* Before a start: drops its copies of the files that were applied, so that it sees the host's. */
+int keep_follow_host(const struct named *named, struct error *error);
+
+enum shown_state {
+    SHOWN_NEVER,
+    SHOWN_LATELY, /* no command has run since, so the set with its id is what the user saw */
+    SHOWN_EARLIER,
 };
 
-/* Of the set with the sandbox's own id. */
-enum kept_state keep_state(const struct named *named);
+/* Notes that the user is being shown the changes as of this last use. */
+void keep_note_shown(const struct named *named, int64_t used_ns);
+enum shown_state keep_shown_state(const struct named *named);
 
 /* Removes a set of the sandbox's project, if there is one. */
 int keep_drop(const struct named *named, const char *id, struct error *error);

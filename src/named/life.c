@@ -18,14 +18,18 @@
 #include "named/warden.h"
 #include "workspace/layers.h"
 
-static bool holds_secret(const struct policy *policy, const char *entry)
+static bool sets(const char *entry, const char *name)
+{
+    return name && starts_with(entry, name) && entry[strlen(name)] == '=';
+}
+
+bool life_takes_from_caller(const struct policy *policy, const char *entry)
 {
     const struct secrets *secrets = &policy->network.secrets;
-    for (size_t i = 0; i < secrets->count; i++) {
-        const char *name = secrets->items[i].variable;
-        if (name && starts_with(entry, name) && entry[strlen(name)] == '=')
+    for (size_t i = 0; i < secrets->count + policy->pass.count; i++)
+        if (sets(entry, i < secrets->count ? secrets->items[i].variable
+                                           : policy->pass.items[i - secrets->count]))
             return true;
-    }
     return false;
 }
 
@@ -34,6 +38,18 @@ static bool is_descriptor(const char *path)
 {
     return starts_with(path, "/dev/fd/") || starts_with(path, "/dev/std") ||
            starts_with(path, "/proc/");
+}
+
+int life_check_policy(const struct policy *policy, struct error *error)
+{
+    const struct secrets *secrets = &policy->network.secrets;
+    for (size_t i = 0; i < secrets->count; i++)
+        if (secrets->items[i].file && is_descriptor(secrets->items[i].file))
+            return refuse(error,
+                          "the secret %s cannot come from %s, since a sandbox that lasts reads it "
+                          "again at each start. Use a variable or a file",
+                          secrets->items[i].name, secrets->items[i].file);
+    return 0;
 }
 
 static int fill_in(struct named *named, const struct creation *creation, char *const *environment,
@@ -49,7 +65,7 @@ static int fill_in(struct named *named, const struct creation *creation, char *c
             status = strings_add(&named->steering, creation->steering->items[i]);
     for (; status == 0 && environment && *environment; environment++)
         if (view_heeds_variable(*environment) && strchr(*environment, '=') &&
-            !holds_secret(creation->policy, *environment))
+            !life_takes_from_caller(creation->policy, *environment))
             status = strings_add(&named->environment, *environment);
     if (status == 0)
         status = random_word(named->id, ID_LENGTH);
@@ -82,7 +98,8 @@ int life_create(struct named *named, const struct state *state, const struct cre
 {
     *named = NAMED_EMPTY;
     life_sweep(state);
-    if (named_claim(named, state, creation->name, error) < 0)
+    if (life_check_policy(creation->policy, error) < 0 ||
+        named_claim(named, state, creation->name, error) < 0)
         return -error->code;
     auto_close int hold = garbage_hold_off(state, error);
     int status = hold < 0 ? hold : fill_in(named, creation, environ, error);

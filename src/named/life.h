@@ -25,6 +25,12 @@ int life_create(struct named *named, const struct state *state, const struct cre
 int life_fork(struct named *named, struct named *parent, const char *name, struct owner owner,
               struct strings *notices, struct error *error);
 
+/* Is this NAME=VALUE one that is never stored, and comes from whoever starts the sandbox? */
+bool life_takes_from_caller(const struct policy *policy, const char *entry);
+
+/* Refuses what could not be read again at the next start. */
+int life_check_policy(const struct policy *policy, struct error *error);
+
 struct removal {
     bool force;       /* even if its changes cannot be kept */
     bool has_outputs; /* /output has been collected */

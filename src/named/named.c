@@ -13,6 +13,7 @@
 #include "base/tree.h"
 #include "jail/plan.h"
 #include "named/stored_policy.h"
+#include "view/view.h"
 #include "workspace/manifest.h"
 
 #define RECORD_FILE "sandbox.json"
@@ -112,7 +113,7 @@ int named_save(const struct named *named, struct error *error)
         (json_int_t)named->owner.namespace);
     auto_buffer struct buffer text = {0};
     json_append_line(&text, record);
-    int status = replace_file(named->folder, RECORD_FILE, &text);
+    int status = replace_file_durably(named->folder, RECORD_FILE, &text);
     return status < 0 ? fail(error, -status, "cannot write to %s", named->state->named) : 0;
 }
 
@@ -259,6 +260,20 @@ int names_list(const struct state *state, const char *folder, struct strings *na
     strings_sort(names);
     int status = fd < 0 ? fd : listing.status;
     return status < 0 ? fail(error, -status, "cannot list %s/%s", state->named, folder) : 0;
+}
+
+struct caller named_creator(const struct named *named, const struct caller *caller)
+{
+    struct caller creator = *caller;
+    path_join(creator.folder, "", named->project);
+    return creator;
+}
+
+int named_list_hidden(const struct named *named, const struct policy *policy,
+                      struct strings *hidden, struct error *error)
+{
+    struct caller creator = named_creator(named, &(struct caller){0});
+    return view_list_hidden(policy, &creator, named->state, hidden, error);
 }
 
 bool named_is_running(const struct named *named)

@@ -3,6 +3,7 @@
  *
  *   sandbox.json  this struct. Without it there is no such sandbox
  *   layout.json   where its copy-on-write folders were when it last started (keep.h)
+ *   shown         the last use before its changes were last shown
  *   gate          locked by whoever starts, stops or changes it. Its time is that of the last use
  *   life          locked by its supervisor. Not empty if processes may have been lost
  *   socket        where that listens (protocol.h)
@@ -34,7 +35,8 @@ struct named {
     const struct state *state;
     char name[NAME_BYTES_MAX + 1];
     int folder;
-    int gate; /* -1 unless it is locked */
+    int gate;         /* -1 unless it is locked */
+    bool is_on_trial; /* `policy` is new, and nothing that is wrong with it is passed over */
 
     char id[ID_LENGTH + 1];
     char *project;
@@ -75,6 +77,13 @@ int named_save(const struct named *named, struct error *error);
 /* The names in a folder of the state, sorted. */
 int names_list(const struct state *state, const char *folder, struct strings *names,
                struct error *error);
+
+/* The caller, as if in the sandbox's project. */
+struct caller named_creator(const struct named *named, const struct caller *caller);
+
+/* What a policy hides of the sandbox's host files as they are now, by their absolute paths. */
+int named_list_hidden(const struct named *named, const struct policy *policy,
+                      struct strings *hidden, struct error *error);
 
 bool named_is_running(const struct named *named);
 int64_t named_used_ns(const struct named *named);

@@ -39,6 +39,10 @@ int reach_connect(struct named *named, struct strings *notices, struct error *er
     if (fd == -ENOENT) {
         bool had_gate = named->gate >= 0;
         int status = named_lock(named, error);
+        auto_close int owner = owner_open(&named->owner);
+        if (status == 0 && owner == -ESRCH)
+            status = refuse(error, "there is no sandbox named '%s' any more: its owner has exited",
+                            named->name);
         if (status == 0 && (fd = dial(named)) == -ENOENT &&
             (status = warden_start(named, notices, error)) == 0)
             fd = dial(named);
@@ -96,6 +100,14 @@ int reach_stop_if_quiet(const struct named *named, struct error *error)
 {
     int status = reach_ask(named, CALL_STOP_IF_QUIET, -1, NULL, error);
     return status > 0 && await_end(named) < 0 ? reach_give_up(named, error) : status;
+}
+
+int reach_stop_unnoticed(const struct named *named, struct error *error)
+{
+    const struct policy *policy = &named->policy;
+    bool would_show =
+        policy->pass.count + policy->network.secrets.count + policy->network.publish.count > 0;
+    return would_show && named_is_running(named) ? 0 : reach_stop_if_quiet(named, error);
 }
 
 /* The connection still being open shows that the id is not yet another process's. */

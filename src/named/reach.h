@@ -31,3 +31,6 @@ int reach_ask(const struct named *named, enum call_kind kind, int file, int *hel
  */
 int reach_stop(const struct named *named, struct error *error);
 int reach_stop_if_quiet(const struct named *named, struct error *error);
+
+/* The same, and also 0 if starting again would need the caller's variables or close a port. */
+int reach_stop_unnoticed(const struct named *named, struct error *error);

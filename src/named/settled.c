@@ -7,10 +7,11 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/tree.h"
+#include "workspace/layers.h"
 
 /*
  * Among the sandbox's files, so that snapshots and forks have it too; the newest one counts.
- * "paths" maps each to [the sandbox's version, the change time of the host's copy or 0].
+ * "paths" maps each to [the sandbox's version, the change time of the host's copy or 0, applied].
  */
 #define SETTLED_FILE "settled.json"
 
@@ -64,15 +65,15 @@ int settled_add(const struct named *named, struct review *review, bool were_disc
         json_auto_t *key = key_of(review->manifest.roots[change->root].path, change->path);
         paths = json_with(
             paths, json_string_value(key),
-            json_pack("[o,I]",
+            json_pack("[o,I,b]",
                       version_of(change->new_mode, change->size, change->modified, change->target),
-                      (json_int_t)nanoseconds(host.st_ctim)));
+                      (json_int_t)nanoseconds(host.st_ctim), !were_discarded));
     }
     json_auto_t *file = json_pack("{s:i,s:o}", "version", NAMED_VERSION, "paths", paths);
     auto_buffer struct buffer text = {0};
     json_append_line(&text, file);
     auto_close int own = state_open_files(named->state, named->files);
-    int status = own < 0 ? own : replace_file(own, SETTLED_FILE, &text);
+    int status = own < 0 ? own : replace_file_durably(own, SETTLED_FILE, &text);
     return status < 0
                ? fail(error, -status, "cannot note which changes of %s are settled", named->name)
                : 0;
@@ -99,7 +100,8 @@ static bool judge(struct change *change, const json_t *paths)
     change->agreed = change->base.mode && known &&
                      json_integer_value(json_array_get(known, 1)) == change->base.changed_ns;
     change->raced &= !change->agreed;
-    return !change->implied && !json_equal(version, json_array_get(known, 0));
+    /* Where the host still has what was applied, any difference is the sandbox's doing. */
+    return !change->implied && (change->agreed || !json_equal(version, json_array_get(known, 0)));
 }
 
 static bool add_parents(json_t *parents, const struct change *change)
@@ -136,4 +138,95 @@ int settled_filter(const struct named *named, struct changes *changes, struct er
             changes->items[kept++] = changes->items[i];
     changes->count = kept;
     return 0;
+}
+
+bool settled_has_any(const struct named *named)
+{
+    json_auto_t *paths = load(named, &(struct error){0});
+    return json_object_size(paths) > 0;
+}
+
+/* The path below `root` of an entry that was applied, which the caller frees, or NULL. */
+static char *applied_below(const char *key, const json_t *known, const char *root)
+{
+    json_auto_t *encoded = json_string(key);
+    auto_free char *path = manifest_decode_path(encoded);
+    const char *rest =
+        path && json_is_true(json_array_get(known, 2)) ? path_below(path, root) : NULL;
+    return rest && rest[0] ? strdup(rest) : NULL;
+}
+
+static mode_t mode_of(const json_t *known)
+{
+    return (mode_t)json_integer_value(json_array_get(json_array_get(known, 0), 0));
+}
+
+int settled_amend(const struct named *named, const char *root, struct inventory *inventory)
+{
+    json_auto_t *paths = load(named, &(struct error){0});
+    auto_strings struct strings added = {0};
+    auto_strings struct strings removed = {0};
+    const char *key;
+    const json_t *known;
+    json_object_foreach(paths, key, known)
+    {
+        auto_free char *path = applied_below(key, known, root);
+        if (path &&
+            (strings_add(&removed, path) < 0 || (mode_of(known) && strings_add(&added, path) < 0)))
+            return -ENOMEM;
+    }
+    strings_sort(&removed);
+    inventory_remove(inventory, &removed);
+    return inventory_add(inventory, &added);
+}
+
+/* What lies beneath an opaque folder would not show through. */
+static int open_clear_parent(int upper, char *path)
+{
+    int folder = open_beneath(upper, "", LIST_FOLDER);
+    while (folder >= 0 && strchr(path, '/')) {
+        auto_close int parent = folder;
+        folder = open_beneath(parent, strsep(&path, "/"), LIST_FOLDER);
+        if (folder >= 0 && layer_is_opaque(folder))
+            close_fd(&folder);
+    }
+    return folder;
+}
+
+/* A file can be rewritten with its old size and time. */
+static bool differs_from_untouched_host(const struct change *change, const json_t *known)
+{
+    int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
+    auto_close int host =
+        S_ISREG(change->new_mode) ? open_beneath(change->layer->lower, change->path, flags) : -1;
+    struct stat info;
+    if (host < 0 || fstat(host, &info) < 0 ||
+        nanoseconds(info.st_ctim) != json_integer_value(json_array_get(known, 1)))
+        return false;
+    auto_close int own = open_forcibly(change->layer->upper, change->path);
+    return own < 0 || !same_bytes(own, 0, host, 0, info.st_size);
+}
+
+int settled_prune(const struct named *named, const struct layer *layer, struct error *error)
+{
+    json_auto_t *paths = load(named, error);
+    const char *key;
+    const json_t *known;
+    json_object_foreach(paths, key, known)
+    {
+        auto_free char *path = applied_below(key, known, layer->root);
+        auto_free char *way = path ? strdup(path) : NULL;
+        auto_close int parent = way ? open_clear_parent(layer->upper, way) : -1;
+        struct stat info;
+        if (parent < 0 || strings_search(&layer->hidden, path) ||
+            fstatat(parent, path_last(path), &info, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        struct change change = {layer, path,
+                                .new_mode = S_ISCHR(info.st_mode) ? 0 : stamp_of(&info).mode};
+        json_auto_t *version = version_now(&change);
+        if (json_equal(version, json_array_get(known, 0)) &&
+            !differs_from_untouched_host(&change, known))
+            unlinkat(parent, path_last(path), 0);
+    }
+    return paths ? 0 : -error->code;
 }

@@ -14,3 +14,12 @@ int settled_add(const struct named *named, struct review *review, bool were_disc
 
 /* Drops the changes that the sandbox has not touched since, and marks the others as agreed. */
 int settled_filter(const struct named *named, struct changes *changes, struct error *error);
+
+bool settled_has_any(const struct named *named);
+
+/* Makes a copy's inventory list what the host has had from it, as if that had been there at first.
+ */
+int settled_amend(const struct named *named, const char *root, struct inventory *inventory);
+
+/* Removes from an overlay that is not mounted what was applied and has not been touched since. */
+int settled_prune(const struct named *named, const struct layer *layer, struct error *error);

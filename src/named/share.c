@@ -51,13 +51,6 @@ static int copy_own_files(const struct named *named, struct strings *ids, struct
     return merge_into_one(named->state, ids, false, error);
 }
 
-/* Starting again would need the caller's variables, or close a port for a moment. */
-static bool may_restart_unseen(const struct policy *policy)
-{
-    return policy->pass.count == 0 && policy->network.secrets.count == 0 &&
-           policy->network.publish.count == 0;
-}
-
 static int stack_on_bases(const struct named *named, struct foundation *shared, struct error *error)
 {
     const struct strings *bases = &named->foundation.bases;
@@ -109,8 +102,8 @@ int share_files(struct named *named, struct foundation *shared, struct error *er
     bool was_running = named_is_running(named);
     int hands_over = 0;
     if (is_whole || layer_has_content(own, "")) {
-        if (!is_whole && (!was_running || may_restart_unseen(&named->policy)))
-            hands_over = reach_stop_if_quiet(named, error);
+        if (!is_whole)
+            hands_over = reach_stop_unnoticed(named, error);
         if (hands_over >= 0 && strings_add(&shared->bases, named->files) < 0)
             return out_of_memory(error);
         if (hands_over < 0 || (!hands_over && copy_own_files(named, &shared->bases, error) < 0))

@@ -65,7 +65,7 @@ static int write_record(const struct snapshot *snapshot, const struct named *nam
     char draft[sizeof named->id + 1];
     snprintf(draft, sizeof draft, ".%s", named->id);
     auto_close int folder = make_folders(named->state->fd, SNAPSHOTS_FOLDER, 0700);
-    int status = folder < 0 ? folder : replace_file(folder, draft, &text);
+    int status = folder < 0 ? folder : replace_file_durably(folder, draft, &text);
     if (status == 0)
         status = or_errno(linkat(folder, draft, folder, snapshot->name, 0));
     unlinkat(folder, draft, 0);

@@ -88,7 +88,10 @@ static int send_to_init(struct warden *warden, struct task *task, struct error *
         .environment = variables.items,
         .request = task->start,
     };
-    return jail_start(&warden->sandbox.jail, &command, error);
+    int status = jail_start(&warden->sandbox.jail, &command, error);
+    warden->start_count += status == 0;
+    warden->has_processes |= status == 0;
+    return status;
 }
 
 static void add_first_notices(struct warden *warden, struct task *task)
@@ -246,6 +249,11 @@ void task_close(struct warden *warden, struct task *task, const struct testimony
     memcpy(watch.hits, task->hits, sizeof watch.hits);
     verdict_give(&(struct evidence){&task->result, task->ending, &watch, testimony,
                                     &warden->sandbox.view, task->arguments.items});
+    if (task->ending.obstacle == MESSAGE_NO_FOLDER)
+        result_set(&task->result, STATUS_SETUP_FAILED, CAUSE_COMMAND, "cannot enter %s: %s",
+                   task->folder ? task->folder : warden->sandbox.view.start_folder,
+                   strerror(task->ending.obstacle_code));
+    sandbox_tell_of_unguarded(&warden->sandbox, &task->result);
     send_result(warden, task);
 }
 

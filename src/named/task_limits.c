@@ -19,6 +19,15 @@ bool warden_is_overfull(const struct warden *warden)
     return limit != UNLIMITED && warden->watch.storage.used > 2 * limit + 64 * MIB;
 }
 
+void warden_check_disk(struct warden *warden)
+{
+    if (!watch_disk_has_filled(&warden->watch))
+        return;
+    warden->watch.hits[LIMIT_STORAGE]++;
+    if (warden_is_overfull(warden))
+        jail_tell(&warden->sandbox.jail, MESSAGE_END_ALL, 0, 0);
+}
+
 void task_start_counting(struct warden *warden, struct task *task)
 {
     struct watch *watch = &warden->watch;
@@ -33,7 +42,6 @@ void task_start_counting(struct warden *warden, struct task *task)
         if (warden->has_processes) /* Short commands, one after another, must not put it off. */
             watch->next_sample_ms = watch->next_count_ms;
     }
-    warden->has_processes = true;
     watch_count_hits(watch, task->hits);
     const struct interpreter *interpreter = task->interpreter;
     if (interpreter && interpreter->process && task->resources.cpu_ms != UNLIMITED &&
@@ -46,7 +54,7 @@ void task_stop_counting(struct warden *warden, struct task *task)
     struct watch *watch = &warden->watch;
     if (task->ending.wait_status != 0)
         watch_take_last_sample(watch, true);
-    watch->hits[LIMIT_STORAGE] += watch_disk_has_filled(watch);
+    warden_check_disk(warden);
     uint64_t hits[LIMIT_COUNT];
     watch_count_hits(watch, hits);
     for (size_t i = 0; i < LIMIT_COUNT; i++)
@@ -111,6 +119,12 @@ static void answer_hit(struct warden *warden, enum limit limit)
     }
     if (ends_all)
         jail_tell(&warden->sandbox.jail, MESSAGE_END_ALL, 0, 0);
+    if (warden->running_count == 0 && warden->background.notices.count == 0)
+        strings_addf(&warden->background.notices,
+                     "The sandbox's background processes were ended for passing its %s limit.",
+                     limit == LIMIT_STORAGE  ? "storage"
+                     : limit == LIMIT_MEMORY ? "memory"
+                                             : "process");
     /* Killing has not freed it, as with System V segments. */
     warden->must_stop |= limit == LIMIT_MEMORY;
 }
@@ -123,11 +137,9 @@ void warden_check_limits(struct warden *warden)
     if (limit != LIMIT_NONE)
         answer_hit(warden, limit);
     bool has_census = watch->samples != samples;
-    if (has_census && warden->running_count == 0) {
-        warden->has_processes = watch->census.count > 1;
-        if (warden->sandbox.jail.cgroup.of[CONTROLLER_MEMORY])
-            watch->next_sample_ms = now_ms() + RESTING_SAMPLE_MS;
-    }
+    if (has_census && warden->running_count == 0 &&
+        warden->sandbox.jail.cgroup.of[CONTROLLER_MEMORY])
+        watch->next_sample_ms = now_ms() + RESTING_SAMPLE_MS;
     for (size_t i = 0; i < warden->task_count; i++) {
         struct task *task = warden->tasks[i];
         if (task->phase == PHASE_RUNNING && !warden->is_paused)

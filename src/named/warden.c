@@ -14,6 +14,7 @@ enum {
     WATCHED_LISTENER,
     WATCHED_TASKS,
     WATCHED_MAX = WATCHED_TASKS + TASKS_MAX + LINGERING_MAX,
+    RECORD_EVERY_MS = 5000,
 };
 
 static size_t count_in(const struct warden *warden, enum phase first, enum phase last)
@@ -24,11 +25,9 @@ static size_t count_in(const struct warden *warden, enum phase first, enum phase
     return count;
 }
 
-bool warden_is_quiet(struct warden *warden)
+bool warden_is_quiet(const struct warden *warden)
 {
-    struct census *census = &warden->watch.census;
-    return count_in(warden, PHASE_PAUSING, PHASE_ENDED) == 0 && census_take(census) == 0 &&
-           census->count <= 1;
+    return count_in(warden, PHASE_PAUSING, PHASE_ENDED) == 0 && !warden->has_processes;
 }
 
 static void note_pause(struct warden *warden)
@@ -70,6 +69,10 @@ static void take_message(struct warden *warden)
     }
     if (message.kind == MESSAGE_PAUSE)
         note_pause(warden);
+    if (message.kind == MESSAGE_EMPTY && (uint32_t)message.value == warden->start_count) {
+        warden->has_processes = false;
+        warden_check_disk(warden);
+    }
     bool is_end = message.kind == MESSAGE_EXITED || message.kind == MESSAGE_FAILED;
     for (size_t i = 0; is_end && i < LANGUAGE_COUNT; i++)
         if (warden->interpreters[i].process == message.command)
@@ -84,16 +87,38 @@ static void take_message(struct warden *warden)
     }
 }
 
-/* What happened between commands goes on record, and the next command's caller is told. */
-static void settle_background(struct warden *warden, struct result *next)
+static bool has_unrecorded(const struct warden *warden)
+{
+    return warden->background.denial_count + warden->background.network.target_count > 0;
+}
+
+/* What happened between commands goes on record. Its notices wait for the next command. */
+static void record_interval(struct warden *warden)
 {
     struct result *background = &warden->background;
     record_background(&warden->sandbox.state, background, &(struct error){0});
-    for (size_t i = 0; next && i < background->notices.count; i++)
-        strings_add(&next->notices, background->notices.items[i]);
+    struct strings notices = background->notices;
+    background->notices = (struct strings){0};
     result_free(background);
-    *background = (struct result){0};
+    *background = (struct result){.notices = notices};
     memcpy(background->id, warden->named->id, sizeof background->id);
+    warden->recorded_ms = now_ms();
+}
+
+/* Nothing can be mounted any more, so a file that is to be hidden takes a fresh start. */
+static bool has_more_to_hide(const struct warden *warden)
+{
+    const struct view *view = &warden->sandbox.view;
+    auto_strings struct strings hidden = {0};
+    if (named_list_hidden(warden->named, &warden->named->policy, &hidden, &(struct error){0}) < 0)
+        return true;
+    for (size_t i = 0; i < hidden.count; i++)
+        if (!strings_search(&warden->hidden, hidden.items[i]) &&
+            !strings_search(&view->hidden, hidden.items[i]) &&
+            (view_shares_project(view) ||
+             warden->named->policy.read.count + warden->named->policy.write.count > 0))
+            return true;
+    return false;
 }
 
 static void begin_waiting_tasks(struct warden *warden)
@@ -103,7 +128,16 @@ static void begin_waiting_tasks(struct warden *warden)
         if (task->phase != PHASE_WAITING || warden->running_count == RUNNING_MAX ||
             (task->interpreter && task->interpreter->task))
             continue;
-        settle_background(warden, &task->result);
+        warden->must_stop = has_more_to_hide(warden);
+        if (warden->must_stop)
+            return;
+        if (warden->running_count == 0 && warden->has_processes)
+            uplink_flush(&warden->sandbox.uplink);
+        record_interval(warden);
+        if (!task->start.is_errand) {
+            task->result.notices = warden->background.notices;
+            warden->background.notices = (struct strings){0};
+        }
         task_begin(warden, task);
     }
 }
@@ -132,6 +166,8 @@ static uint64_t next_due_ms(const struct warden *warden)
     uint64_t due = idle_due_ms(warden);
     if (warden->has_processes)
         due = smaller(due, watch_due_ms(&warden->watch));
+    if (has_unrecorded(warden))
+        due = smaller(due, warden->recorded_ms + RECORD_EVERY_MS);
     if (warden->linger.rest_until_ms > now_ms())
         due = smaller(due, warden->linger.rest_until_ms);
     for (size_t i = 0; !warden->is_paused && i < warden->task_count; i++)
@@ -197,7 +233,7 @@ static void end_tasks(struct warden *warden)
 
 void warden_serve(struct warden *warden)
 {
-    settle_background(warden, NULL);
+    strings_free(&warden->background.notices);
     warden->active_ms = now_ms();
     while (!warden->must_stop && now_ms() < idle_due_ms(warden)) {
         serve_once(warden);
@@ -205,14 +241,16 @@ void warden_serve(struct warden *warden)
         warden_check_limits(warden);
         begin_waiting_tasks(warden);
         drop_finished_tasks(warden);
+        if (has_unrecorded(warden) && now_ms() >= warden->recorded_ms + RECORD_EVERY_MS)
+            record_interval(warden);
     }
     close_fd(&warden->listener);
-    if (!warden->owes_notice && !warden->has_lost_init && warden_is_quiet(warden))
+    if (!warden->owes_notice && !warden->has_lost_init && !warden->has_processes)
         warden->has_marked_life = ftruncate(warden->life, 0) < 0;
     jail_end(&warden->sandbox.jail);
     uplink_finish(&warden->sandbox.uplink, false);
     end_tasks(warden);
-    settle_background(warden, NULL);
+    record_interval(warden);
     linger_drop(&warden->linger, 0);
     census_free(&warden->watch.census);
 }

@@ -82,7 +82,10 @@ struct warden {
     struct interpreter interpreters[LANGUAGE_COUNT];
     struct lingerers linger;
     uint32_t numbers_given;
-    bool has_processes; /* or may have; only then is there anything to sample */
+    uint32_t start_count;  /* sent to init */
+    bool has_processes;    /* or may have; only then is there anything to sample */
+    struct strings hidden; /* of the user's files, when it started */
+    uint64_t recorded_ms;  /* when the background last went on record */
     bool has_marked_life;
     bool owes_notice; /* of the processes that its last life lost */
     bool is_paused;
@@ -99,7 +102,7 @@ int warden_start(struct named *named, struct strings *notices, struct error *err
 
 /* warden.c. Returns when the sandbox has stopped and each task has had its answer. */
 void warden_serve(struct warden *warden);
-bool warden_is_quiet(struct warden *warden);
+bool warden_is_quiet(const struct warden *warden);
 
 /* warden_calls.c */
 void warden_accept(struct warden *warden);
@@ -121,6 +124,7 @@ void task_stop_counting(struct warden *warden, struct task *task);
 void task_press(struct warden *warden, struct task *task, enum pressure pressure,
                 int signal_number);
 void warden_check_limits(struct warden *warden);
+void warden_check_disk(struct warden *warden);
 bool warden_is_overfull(const struct warden *warden);
 
 /* cells.c */

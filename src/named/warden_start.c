@@ -53,7 +53,7 @@ static int take_creators_place(const struct named *named, struct error *error)
     auto_strings struct strings names = {0};
     int status = 0;
     for (char **entry = environ; status == 0 && entry && *entry; entry++)
-        if (view_heeds_variable(*entry))
+        if (view_heeds_variable(*entry) && !life_takes_from_caller(&named->policy, *entry))
             status = strings_addf(&names, "%.*s", (int)strcspn(*entry, "="), *entry);
     for (size_t i = 0; i < names.count; i++)
         unsetenv(names.items[i]);
@@ -104,7 +104,7 @@ static int begin_life(struct warden *warden, struct error *error)
         return fail(error, -status, "the sandbox's last supervisor has not ended");
     warden->owes_notice = warden->has_marked_life = lseek(warden->life, 0, SEEK_END) > 0;
     warden->owner = owner_open(&named->owner);
-    warden->must_stop = warden->is_disowned = warden->owner == -ESRCH;
+    warden->must_stop = warden->is_disowned = warden->owner == -ESRCH; /* just now */
     return 0;
 }
 
@@ -120,9 +120,30 @@ static int listen_for_callers(struct warden *warden, struct error *error)
     return 0;
 }
 
+/* Or its files could not even be copied out. */
+static void drop_missing(struct grants *grants, struct strings *notices)
+{
+    for (size_t i = grants->count; i-- > 0;) {
+        struct grant *grant = &grants->items[i];
+        if (grant->own_folder || access(grant->host, F_OK) == 0 || errno != ENOENT)
+            continue;
+        strings_addf(notices, "%s has gone, so the sandbox started without it.", grant->host);
+        free(grant->host);
+        free(grant->inside);
+        memmove(grant, grant + 1, (--grants->count - i) * sizeof *grant);
+    }
+}
+
 static int build(struct warden *warden, struct error *error)
 {
-    const struct named *named = warden->named;
+    struct named *named = warden->named;
+    if (keep_has_layout(named) && !named->is_on_trial) {
+        drop_missing(&named->policy.read, &warden->background.notices);
+        drop_missing(&named->policy.write, &warden->background.notices);
+    }
+    if (named_list_hidden(named, &named->policy, &warden->hidden, error) < 0 ||
+        keep_follow_host(named, error) < 0)
+        return -error->code;
     warden->lasting = (struct lasting){named->files, &named->foundation.bases,
                                        named->foundation.changed_folder, keep_has_layout(named)};
     struct sandbox_request request = {

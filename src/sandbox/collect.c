@@ -109,16 +109,19 @@ static void tell_of_leftovers(struct sandbox *sandbox, const char *inside, const
     }
 }
 
-static void tell_of_unguarded(struct sandbox *sandbox)
+void sandbox_tell_of_unguarded(struct sandbox *sandbox, struct result *result)
 {
     const struct strings *paths = &sandbox->view.unguarded;
     struct stat info;
-    for (size_t i = 0; i < paths->count; i++)
-        if (stat(paths->items[i], &info) == 0 || lstat(paths->items[i], &info) == 0)
-            strings_addf(&sandbox->result->notices,
-                         "%s was created, and programs outside the sandbox may run it. Read it "
-                         "before they do.",
-                         paths->items[i]);
+    for (size_t i = 0; i < paths->count; i++) {
+        if (lstat(paths->items[i], &info) < 0)
+            continue;
+        strings_addf(&result->notices,
+                     "%s was created, and programs outside the sandbox may run it. Read it "
+                     "before they do.",
+                     paths->items[i]);
+        paths->items[i][0] = '\0';
+    }
 }
 
 void sandbox_collect(struct sandbox *sandbox)
@@ -141,5 +144,5 @@ void sandbox_collect(struct sandbox *sandbox)
         report_loss(result, "The outputs were not collected", &error);
     if (!shared && mode != WORKDIR_DISCARD)
         tell_of_leftovers(sandbox, WORKSPACE_FOLDER, "--write FOLDER:" WORKSPACE_FOLDER);
-    tell_of_unguarded(sandbox);
+    sandbox_tell_of_unguarded(sandbox, result);
 }

@@ -40,14 +40,6 @@ static int tiers_open(struct tiers *tiers, struct error *error)
     return fd < 0 ? fail(error, -fd, "cannot open the sandbox's files in %s", state->named) : 0;
 }
 
-static bool base_has_copy(const struct tiers *tiers, const char *part)
-{
-    for (size_t i = 0; i < tiers->base_count; i++)
-        if (inventory_is_saved(tiers->bases[i], part))
-            return true;
-    return false;
-}
-
 static bool must_become_whole(const struct tiers *tiers)
 {
     const struct storage *storage = tiers->storage;
@@ -55,8 +47,7 @@ static bool must_become_whole(const struct tiers *tiers)
     for (size_t i = 0; i < storage->layer_count; i++) {
         const struct mount *mount = storage->mounts[i];
         if (!inventory_is_saved(tiers->own, mount->text) &&
-            (!can_overlay || storage_needs_copy(tiers->view, mount) ||
-             base_has_copy(tiers, mount->text)))
+            (!can_overlay || storage_needs_copy(tiers->view, mount)))
             return true;
     }
     return tiers->base_count > 0 &&
@@ -68,7 +59,7 @@ static int copy_projects(const struct tiers *tiers, int draft, struct error *err
     struct storage *storage = tiers->storage;
     for (size_t i = 0; i < storage->layer_count; i++) {
         const char *part = storage->mounts[i]->text;
-        if (inventory_is_saved(tiers->own, part) || base_has_copy(tiers, part))
+        if (inventory_is_saved(tiers->own, part))
             continue;
         if (storage_copy_layer(storage, tiers->view, i, DRAFT, error) < 0)
             return -error->code;
@@ -120,6 +111,34 @@ static void remove_fleeting(int own)
             tree_remove(own, entry->d_name);
 }
 
+/* A policy can come to hide what was copied earlier. */
+static int remove_hidden(int own, const char *part, const struct strings *hidden)
+{
+    struct inventory inventory = {0};
+    auto_strings struct strings gone = {0};
+    auto_close int top = open_forcibly(own, part);
+    int status = hidden->count > 0 ? inventory_load(&inventory, own, part) : 0;
+    for (size_t i = 0; status == 0 && i < inventory.count * hidden->count; i++) {
+        const char *path = inventory.items[i / hidden->count].path;
+        if (!path_within(path, hidden->items[i % hidden->count]))
+            continue;
+        char folder[PATH_MAX];
+        path_join(folder, "", path);
+        path_drop_last(folder);
+        auto_close int parent = open_beneath(top, folder, O_PATH | O_DIRECTORY);
+        status = parent >= 0         ? tree_remove(parent, path_last(path))
+                 : parent == -EACCES ? parent
+                                     : 0;
+        if (status == 0)
+            status = strings_add(&gone, path);
+    }
+    inventory_remove(&inventory, &gone);
+    if (status == 0 && gone.count > 0)
+        status = inventory_save(&inventory, own, part);
+    inventory_free(&inventory);
+    return status;
+}
+
 static int set_source(const struct state *state, const char *id, struct source *source)
 {
     char path[PATH_MAX];
@@ -134,11 +153,14 @@ static int fill_in_plan(const struct tiers *tiers, struct plan *plan, struct err
     char size[32];
     if (read_setting(tiers->own, WHOLE_FILE, size, sizeof size) > 0)
         storage->own_bytes = strtoull(size, NULL, 10);
-    for (size_t i = 0; i < storage->layer_count; i++)
-        if (inventory_is_saved(tiers->own, storage->mounts[i]->text))
-            storage->mounts[i]->kind = MOUNT_COPY;
     plan->is_lasting = true;
     int status = or_errno(fchown(tiers->own, owner.uid, owner.gid));
+    for (size_t i = 0; status == 0 && i < storage->layer_count; i++) {
+        if (!inventory_is_saved(tiers->own, storage->mounts[i]->text))
+            continue;
+        storage->mounts[i]->kind = MOUNT_COPY;
+        status = remove_hidden(tiers->own, storage->mounts[i]->text, &storage->layers[i].hidden);
+    }
     if (status == 0)
         status = set_source(storage->state, tiers->lasting->files, &plan->scratch);
     for (size_t i = 0; status == 0 && i < tiers->base_count; i++) {

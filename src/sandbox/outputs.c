@@ -46,12 +46,8 @@ int outputs_prepare(struct sandbox *sandbox, struct error *error)
 static int describe_layer(const struct sandbox *sandbox, struct layer *layer)
 {
     const struct view *view = &sandbox->view;
-    for (size_t i = 0; i < view->hidden.count; i++) {
-        const char *rest = path_below(view->hidden.items[i], layer->root);
-        if (rest && rest[0] && strings_add(&layer->hidden, rest) < 0)
-            return -ENOMEM;
-    }
-    strings_sort(&layer->hidden);
+    if (layer_add_hidden(layer, &view->hidden) < 0)
+        return -ENOMEM;
     return layer_note_covered(layer, &view->plan, OUTPUT_FOLDER);
 }
 

@@ -90,10 +90,10 @@ int record_command(const struct state *state, const struct sandbox_request *requ
     return audit_commit(&batch, state, error);
 }
 
-int record_grant(const struct state *state, const char *id, const struct policy *policy,
-                 struct error *error)
+int record_grant(const struct state *state, const char *event, const char *id,
+                 const struct policy *policy, struct error *error)
 {
-    return audit_record(state, "granted", id,
+    return audit_record(state, event, id,
                         json_pack("{s:o}", "policy_sha256", policy_digest(policy)), error);
 }
 

@@ -13,9 +13,9 @@ int record_command(const struct state *state, const struct sandbox_request *requ
 /* What was refused and reached while no command ran. */
 int record_background(const struct state *state, const struct result *result, struct error *error);
 
-/* A lasting sandbox has this policy from now on. */
-int record_grant(const struct state *state, const char *id, const struct policy *policy,
-                 struct error *error);
+/* An event of a lasting sandbox's change to this policy. */
+int record_grant(const struct state *state, const char *event, const char *id,
+                 const struct policy *policy, struct error *error);
 
 /* A run's denials, limits, what was collected, and its last line. `request` may lack a policy. */
 int record_end(const struct state *state, const struct sandbox_request *request,

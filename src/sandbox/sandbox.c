@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/random.h"
 #include "jail/landlock.h"
 #include "sandbox/diagnosis.h"
 #include "sandbox/outputs.h"
@@ -135,8 +136,12 @@ static int build(struct sandbox *sandbox, struct error *error)
     sandbox->signals = supervise_take_signals();
     if (sandbox->signals < 0)
         return fail(error, -sandbox->signals, "cannot handle signals");
+    /* A killed supervisor's cgroups may still have the sandbox's id for their name. */
+    char id[ID_LENGTH + 1];
+    if (sandbox->request.lasting && random_word(id, ID_LENGTH) < 0)
+        return fail(error, errno, "cannot get random bytes");
     struct jail_config config = {
-        .id = sandbox->result->id,
+        .id = sandbox->request.lasting ? id : sandbox->result->id,
         .caller = &sandbox->caller,
         .mounts = &sandbox->mounts,
         .resources = &sandbox->request.policy->resources,

@@ -61,6 +61,9 @@ struct watch sandbox_watch(const struct sandbox *sandbox);
 void sandbox_describe(const struct sandbox *sandbox, const struct watch *watch,
                       struct result *result);
 
+/* Tells, once, of each file that runs later on the host and has come to be in a write grant. */
+void sandbox_tell_of_unguarded(struct sandbox *sandbox, struct result *result);
+
 void sandbox_close(struct sandbox *sandbox);
 
 /* Records a run that was refused before it had a policy, if the record can be reached. */

@@ -217,7 +217,7 @@ static void judge_no_start(const struct evidence *self)
     result->signal = 0;
     result->exit_code = NOT_MEASURED;
     result->own_exit_code = EXIT_NOTHING_RAN;
-    if (self->testimony->is_rejected)
+    if (!ending->obstacle)
         result_set(result, STATUS_REJECTED, CAUSE_POLICY,
                    "The code check refused the code, and none of it ran. Do without what it found, "
                    "or use --check warn.");
@@ -240,7 +240,7 @@ static void judge(const struct evidence *self)
     struct result *result = self->result;
     const struct ending *ending = &self->ending;
     note_exit(result, ending);
-    if (ending->obstacle || self->testimony->is_rejected) {
+    if (ending->obstacle || (self->testimony->is_rejected && !ending->ended_by)) {
         judge_no_start(self);
         return;
     }

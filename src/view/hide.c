@@ -28,7 +28,8 @@ static bool any_mount_shows(const struct view *view, const char *folder)
 {
     for (size_t i = 0; i < view->plan.count; i++) {
         const struct mount *mount = view->plan.mounts[i];
-        if (mount_shows_host(mount) && path_within(folder, mount->source.path))
+        if (mount_shows_host(mount) && mount->source.path &&
+            path_within(folder, mount->source.path))
             return true;
     }
     return host_mounts_below(view->request.mounts, folder); /* then it may be shown in pieces */
@@ -176,22 +177,53 @@ static int find_secret_file(struct view *view, const struct secret *secret)
     return strings_add(&view->hidden, real) < 0 ? out_of_memory(view->error) : 0;
 }
 
+static int find_users_files(struct view *view)
+{
+    const struct policy *policy = view->request.policy;
+    int status = find_env_files(view);
+    for (size_t i = 0; status == 0 && i < policy->hide.count; i++)
+        status = find_matches(view, policy->hide.items[i]);
+    for (size_t i = 0; status == 0 && i < policy->network.secrets.count; i++)
+        status = find_secret_file(view, &policy->network.secrets.items[i]);
+    strings_sort(&view->hidden);
+    return status;
+}
+
 static int find_hidden(struct view *view)
 {
-    const struct strings *patterns = &view->request.policy->hide;
     if (strings_add(&view->hidden, view->request.state->path) < 0)
         return out_of_memory(view->error);
     int status = view_hide_system_secrets(view);
-    if (status == 0)
-        status = find_env_files(view);
     if (status == 0 && view->request.is_lasting)
         status = hide_future_env_files(view);
-    for (size_t i = 0; status == 0 && i < patterns->count; i++)
-        status = find_matches(view, patterns->items[i]);
-    const struct secrets *secrets = &view->request.policy->network.secrets;
-    for (size_t i = 0; status == 0 && i < secrets->count; i++)
-        status = find_secret_file(view, &secrets->items[i]);
-    strings_sort(&view->hidden);
+    return status < 0 ? status : find_users_files(view);
+}
+
+/* Just enough of a plan to say where to look. What has gone has nothing in it to hide. */
+static void sketch(struct view *view, const char *named)
+{
+    char path[PATH_MAX];
+    if (realpath(named, path))
+        view_add_host(view, MOUNT_BIND, path, path);
+}
+
+int view_list_hidden(const struct policy *policy, const struct caller *caller,
+                     const struct state *state, struct strings *hidden, struct error *error)
+{
+    static const struct host_mounts no_mounts;
+    struct view view = {
+        .request = {.policy = policy, .caller = caller, .state = state, .mounts = &no_mounts},
+        .hidden = *hidden,
+        .error = error,
+    };
+    sketch(&view, caller->folder);
+    for (size_t i = 0; policy->hide.count > 0 && i < policy->read.count + policy->write.count; i++)
+        sketch(&view, i < policy->read.count ? policy->read.items[i].host
+                                             : policy->write.items[i - policy->read.count].host);
+    int status = find_users_files(&view);
+    *hidden = view.hidden;
+    view.hidden = (struct strings){0};
+    view_free(&view);
     return status;
 }
 

@@ -1,6 +1,7 @@
 /* Links on the way to a host path: which can be believed, and how they appear inside. */
 #include <string.h>
 
+#include "base/tree.h"
 #include "view/parts.h"
 
 static bool leads_out(const struct resolved *way, const char *folder)
@@ -44,4 +45,23 @@ int view_add_links(struct view *view, const struct resolved *resolved)
             return view_failure(view);
     }
     return 0;
+}
+
+int view_open_folder(const struct policy *policy, const struct caller *caller, const char *named,
+                     char *real, struct error *error)
+{
+    char there[PATH_MAX];
+    path_join(there, "", named);
+    while (access(there, F_OK) < 0 && errno == ENOENT)
+        path_drop_last(there);
+    auto_resolved struct resolved way = {0};
+    int fd = resolve(there, &way);
+    if (fd == 0 && view_check_way(policy, caller, named, &way, error) < 0)
+        return -error->code;
+    auto_close int start = fd < 0 ? fd : open_exact(way.real, O_PATH | O_DIRECTORY);
+    const char *rest = path_below(named, there);
+    fd = start < 0 ? start : path_join(real, way.real, rest);
+    if (fd == 0)
+        fd = make_folders(start, rest, 0777);
+    return fd < 0 ? refuse(error, "cannot write in %s: %s", named, strerror(-fd)) : fd;
 }

@@ -68,4 +68,15 @@ bool view_may_overlay(const struct view *view, const char *path);
 int view_check_way(const struct policy *policy, const struct caller *caller, const char *named,
                    const struct resolved *way, struct error *error);
 
+/* Adds what the policy hides of the project and the grants as they are now, sorted. */
+int view_list_hidden(const struct policy *policy, const struct caller *caller,
+                     const struct state *state, struct strings *hidden, struct error *error);
+
+/*
+ * Opens a folder that the user named, and fills in its path without links. It is made if need be.
+ * The links on the way are checked as by view_check_way, and cannot change afterwards.
+ */
+int view_open_folder(const struct policy *policy, const struct caller *caller, const char *named,
+                     char *real, struct error *error);
+
 void view_free(struct view *view);

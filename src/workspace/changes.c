@@ -1,7 +1,6 @@
 #include "workspace/changes.h"
 
 #include <string.h>
-#include <sys/xattr.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -159,7 +158,7 @@ static bool was_deleted_outside(const struct walk *walk, const struct pair *pair
         nanoseconds(folder.st_ctim) <= walk->layer->started_ns)
         return false;
     auto_close int file = open_forcibly(pair->upper, name);
-    return file >= 0 && fgetxattr(file, "user.overlay.origin", NULL, 0) >= 0;
+    return file >= 0 && layer_was_copied_up(file);
 }
 
 static int compare_files(struct walk *walk, const struct pair *pair, const char *name,
@@ -254,6 +253,18 @@ int changes_collect(struct changes *changes, const struct layer *layer, struct e
     if (changes->count > first)
         qsort(changes->items + first, changes->count - first, sizeof *changes->items, by_path);
     return status;
+}
+
+int layer_add_hidden(struct layer *layer, const struct strings *paths)
+{
+    for (size_t i = 0; i < paths->count; i++) {
+        const char *rest = path_below(paths->items[i], layer->root);
+        if (rest && rest[0] && !strings_contain(&layer->hidden, rest) &&
+            strings_add(&layer->hidden, rest) < 0)
+            return -ENOMEM;
+    }
+    strings_sort(&layer->hidden);
+    return 0;
 }
 
 const char *change_kind(mode_t old_mode, mode_t new_mode)

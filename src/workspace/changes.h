@@ -29,12 +29,12 @@ struct stamp {
 
 struct change {
     const struct layer *layer;
-    char *path;        /* below the layer's root */
-    mode_t old_mode;   /* type and permissions; 0 if the entry was added */
-    mode_t new_mode;   /* 0 if it was deleted */
-    bool implied;      /* a folder that is listed only for the sake of the changes in it */
-    bool raced;        /* during the run, the host's entry was deleted or moved here */
-    bool agreed;       /* the host's entry is what an earlier apply made of the sandbox's */
+    char *path;      /* below the layer's root */
+    mode_t old_mode; /* type and permissions; 0 if the entry was added */
+    mode_t new_mode; /* 0 if it was deleted */
+    bool implied;    /* a folder that is listed only for the sake of the changes in it */
+    bool raced;      /* during the run, the host's entry was deleted or moved here */
+    bool agreed; /* the host's entry has changed since the start, and the sandbox built on that */
     struct stamp base; /* what the host has there now, hidden or not */
 };
 
@@ -49,6 +49,9 @@ struct changes {
 
 /* Adds the layer's changes in the order of their paths. Only files, folders and links count. */
 int changes_collect(struct changes *changes, const struct layer *layer, struct error *error);
+
+/* Adds those of these absolute paths that lie in the layer to what is hidden there. */
+int layer_add_hidden(struct layer *layer, const struct strings *paths);
 
 /* "added", "modified" or "deleted". */
 const char *change_kind(mode_t old_mode, mode_t new_mode);

@@ -177,6 +177,34 @@ const struct copied_entry *inventory_find(const struct inventory *inventory, con
                : bsearch(&key, inventory->items, inventory->count, sizeof key, compare_paths);
 }
 
+void inventory_remove(struct inventory *inventory, const struct strings *paths)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < inventory->count; i++) {
+        if (strings_search(paths, inventory->items[i].path))
+            free(inventory->items[i].path);
+        else
+            inventory->items[kept++] = inventory->items[i];
+    }
+    inventory->count = kept;
+}
+
+int inventory_add(struct inventory *inventory, const struct strings *paths)
+{
+    for (size_t i = 0; i < paths->count; i++) {
+        struct copied_entry *items = array_grow(inventory->items, inventory->count, sizeof *items);
+        if (items)
+            inventory->items = items;
+        char *path = items ? strdup(paths->items[i]) : NULL;
+        if (!path)
+            return -ENOMEM;
+        items[inventory->count++] = (struct copied_entry){.path = path};
+    }
+    if (inventory->count > 1)
+        qsort(inventory->items, inventory->count, sizeof *inventory->items, compare_paths);
+    return 0;
+}
+
 bool copied_entry_matches(const struct copied_entry *entry, const struct stat *info)
 {
     return entry && entry->inode == info->st_ino &&

@@ -36,6 +36,12 @@ const struct copied_entry *inventory_find(const struct inventory *inventory, con
 /* Is this still the very entry that was copied, unchanged? */
 bool copied_entry_matches(const struct copied_entry *entry, const struct stat *info);
 
+/* Takes out the entries with these sorted paths. */
+void inventory_remove(struct inventory *inventory, const struct strings *paths);
+
+/* Adds entries that no file matches. Returns 0 or -ENOMEM. */
+int inventory_add(struct inventory *inventory, const struct strings *paths);
+
 /* These keep one in a file beside the copy `part`. They return 0 or a negative errno. */
 int inventory_save(const struct inventory *inventory, int folder, const char *part);
 int inventory_load(struct inventory *inventory, int folder, const char *part);

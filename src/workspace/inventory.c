@@ -6,12 +6,13 @@
 #include "base/path.h"
 #include "base/tree.h"
 #include "workspace/copy.h"
+#include "workspace/layers.h"
 
 #define INVENTORY_BYTES_MAX ((size_t)4 << 30)
 
 static const char *name_file(char *name, const char *part)
 {
-    path_format(name, "%s.inventory", part);
+    path_format(name, "%s" INVENTORY_ENDING, part);
     return name;
 }
 

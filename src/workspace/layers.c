@@ -5,8 +5,10 @@
 #include <sys/xattr.h>
 
 #include "base/io.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "workspace/copy.h"
 
 #define OPAQUE_ATTRIBUTE "user.overlay.opaque"
 
@@ -14,6 +16,7 @@ struct merger {
     const struct merging *how;
     int top; /* of the target */
     struct buffer path;
+    struct inventory inventory; /* of the part in hand, if that is a whole copy */
     void *copied; /* a tree of struct copied_file, so that many names do not make many copies */
 };
 
@@ -35,6 +38,11 @@ bool layer_is_opaque(int folder)
 {
     char value = 0;
     return fgetxattr(folder, OPAQUE_ATTRIBUTE, &value, 1) == 1 && value == 'y';
+}
+
+bool layer_was_copied_up(int file)
+{
+    return fgetxattr(file, "user.overlay.origin", NULL, 0) >= 0;
 }
 
 bool layer_is_fleeting(const char *name)
@@ -168,30 +176,82 @@ static int merge_folder(struct merger *merger, const struct step *step)
     return status < 0 ? status : copy_facts(step);
 }
 
+/* An overlay refuses to hold a whiteout. Nothing is mounted from there, and a FIFO hides as well.
+ */
+static int make_whiteout(int folder, const char *name)
+{
+    int status = or_errno(mknodat(folder, name, S_IFCHR, 0));
+    return status == -EPERM ? or_errno(mknodat(folder, name, S_IFIFO, 0)) : status;
+}
+
+static int mark_deleted(const struct merger *merger, const struct step *part)
+{
+    auto_close int from = open_forcibly(part->from, part->name);
+    auto_close int to = open_forcibly(part->to, part->name);
+    for (size_t i = 0; i < merger->inventory.count; i++) {
+        char folder[PATH_MAX];
+        const char *path = merger->inventory.items[i].path;
+        path_join(folder, "", path);
+        path_drop_last(folder);
+        auto_close int entry = open_beneath(from, path, O_PATH | O_NOFOLLOW);
+        auto_close int parent =
+            entry == -ENOENT ? open_beneath(to, folder, O_PATH | O_DIRECTORY) : -1;
+        int status = parent < 0 ? 0 : make_whiteout(parent, path_last(path));
+        if (status < 0)
+            return status;
+    }
+    return 0;
+}
+
+static int merge_copy(struct merger *merger, const struct step *part)
+{
+    int status = inventory_load(&merger->inventory, part->from, part->name);
+    if (status == 0)
+        status = merge_folder(merger, part);
+    if (status == 0)
+        status = mark_deleted(merger, part);
+    inventory_free(&merger->inventory);
+    return status;
+}
+
+static bool is_untouched_copy(const struct merger *merger, const struct step *step)
+{
+    return merger->inventory.count > 0 &&
+           copied_entry_matches(
+               inventory_find(&merger->inventory, strchr(merger->path.data, '/') + 1), &step->info);
+}
+
 static int merge_entry(struct merger *merger, struct step *step)
 {
     if (fstatat(step->from, step->name, &step->info, AT_SYMLINK_NOFOLLOW) < 0)
         return negative_errno();
     mode_t mode = step->info.st_mode;
-    if (S_ISDIR(mode))
-        return merge_folder(merger, step);
-    int status = tree_remove(step->to, step->name);
-    if (status < 0)
+    if (step->depth == 0 && !merger->how->flatten && inventory_is_saved(step->from, step->name))
+        return merge_copy(merger, step);
+    bool is_untouched = is_untouched_copy(merger, step);
+    int status = S_ISDIR(mode)  ? merge_folder(merger, step)
+                 : is_untouched ? 0
+                                : tree_remove(step->to, step->name);
+    if (is_untouched && S_ISDIR(mode))
+        unlinkat(step->to, step->name, AT_REMOVEDIR); /* unless something in it has changed */
+    if (status < 0 || is_untouched || S_ISDIR(mode))
         return status;
     if (S_ISREG(mode))
         return merge_file(merger, step);
     if (S_ISLNK(mode))
         return merge_link(step);
-    bool is_whiteout = S_ISCHR(mode);
-    return is_whiteout && !merger->how->flatten
-               ? or_errno(mknodat(step->to, step->name, S_IFCHR, 0))
-               : 0;
+    if (merger->how->flatten)
+        return 0;
+    if (!S_ISFIFO(mode))
+        return make_whiteout(step->to, step->name);
+    return mknodat(step->to, step->name, S_IFIFO, 0) < 0 ? negative_errno() : copy_facts(step);
 }
 
 static bool is_wanted(const struct merger *merger, const char *part)
 {
     return starts_with(part, merger->how->prefix) && !layer_is_fleeting(part) &&
-           strcmp(part, WHOLE_FILE) != 0;
+           strcmp(part, WHOLE_FILE) != 0 &&
+           (merger->how->flatten || !ends_with(part, INVENTORY_ENDING));
 }
 
 static int merge_entries(struct merger *merger, int from, int to, int depth)

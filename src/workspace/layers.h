@@ -14,7 +14,10 @@
 #define WHOLE_FILE "whole"
 #define PROJECT_PART_PREFIX "layer-"
 
+#define INVENTORY_ENDING ".inventory"
+
 bool layer_is_opaque(int folder);
+bool layer_was_copied_up(int file);
 
 /* Is this entry of a scratch space no more than what running leaves, and of no use afterwards? */
 bool layer_is_fleeting(const char *name);
@@ -30,5 +33,8 @@ struct merging {
     bool is_lenient;    /* What lies too deep is left out, and is no error. */
 };
 
-/* Lays the scratch space `from` over `to`, which nothing else is using. Sockets and FIFOs stay. */
+/*
+ * Lays the scratch space `from` over `to`, which nothing else is using. Of a part that is a whole
+ * copy of the project, only what differs from its inventory goes, unless `flatten` is set.
+ */
 int layer_merge(int from, int to, const struct merging *how, struct error *error);

@@ -186,12 +186,24 @@ static int write_set(int folder, const struct change_set *set)
     return status;
 }
 
-int store_save(const struct state *state, int scratch, const struct change_set *set,
-               struct error *error)
+int store_stage(const struct state *state, int scratch, const struct change_set *set,
+                struct error *error)
 {
     auto_close int folder = make_folders(scratch, STAGING, 0700);
     int status = folder < 0 ? folder : write_set(folder, set);
-    if (status == 0)
-        status = catalog_add(state, scratch, STAGING, set->project, set->id);
     return status < 0 ? fail(error, -status, "cannot write to %s", state->named) : 0;
+}
+
+int store_commit(const struct state *state, int scratch, const struct change_set *set,
+                 struct error *error)
+{
+    int status = catalog_add(state, scratch, STAGING, set->project, set->id);
+    return status < 0 ? fail(error, -status, "cannot write to %s", state->named) : 0;
+}
+
+int store_save(const struct state *state, int scratch, const struct change_set *set,
+               struct error *error)
+{
+    int status = store_stage(state, scratch, set, error);
+    return status < 0 ? status : store_commit(state, scratch, set, error);
 }

@@ -15,6 +15,12 @@ struct change_set {
     int64_t ended_ns; /* 0: now */
 };
 
+/* The two halves of store_save. */
+int store_stage(const struct state *state, int scratch, const struct change_set *set,
+                struct error *error);
+int store_commit(const struct state *state, int scratch, const struct change_set *set,
+                 struct error *error);
+
 /* Builds the set in the folder `scratch` and then moves it into place, so it is whole or absent. */
 int store_save(const struct state *state, int scratch, const struct change_set *set,
                struct error *error);

@@ -99,7 +99,7 @@ class TestChoosing:
 
     @pytest.mark.parametrize("command", ["diff", "apply", "discard", "ls", "log"])
     def test_help_has_an_example(self, caller, command):
-        assert f"Example:\n  holdfast {command}" in succeed(caller, command, "--help").out
+        assert re.search(f"Examples?:\n  holdfast {command}", succeed(caller, command, "--help").out)
         assert "unknown option" in refused(caller, command, "--nonesuch")
 
 
@@ -107,7 +107,7 @@ class TestList:
     def test_empty(self, caller):
         outcome = succeed(caller, "ls")
         assert outcome.out == "" and "No changes are kept" in outcome.err
-        assert report(caller, "ls") == {"kept": []}
+        assert report(caller, "ls") == {"sandboxes": [], "kept": []}
 
     def test_size_and_count(self, caller):
         run = caller.ok("mkdir d; yes | head -c 1M > d/f; ln d/f twin")
