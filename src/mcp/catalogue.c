@@ -25,18 +25,15 @@ static const struct tool tools[] = {
     {"run_command",
      "Run a shell command",
      "Runs a shell command in the sandbox, and returns its output and exit code. Files and "
-     "background "
-     "processes last between calls; `cd` and variables do not. It has no stdin. For a server or a "
-     "long "
-     "job, use `command > /tmp/log 2>&1 &` and read the log later.",
+     "background processes last between calls; `cd` and variables do not. It has no stdin. For a "
+     "server or a long job, use `command > /tmp/log 2>&1 &` and read the log later.",
      {{"command", PARAMETER_TEXT, true, "The command line", NULL}, TIMEOUT},
      TOOL_RUNS,
      tool_run_command},
     {"run_code",
      "Run code",
      "Runs code as a notebook cell does. Variables last between calls. Returns the output, the "
-     "value of "
-     "the last expression, any error, and matplotlib charts as images.",
+     "value of the last expression, any error, and matplotlib charts as images.",
      {{"code", PARAMETER_TEXT, true, "The code", NULL},
       {"language", PARAMETER_TEXT, false, "Python unless this says otherwise", language_names},
       TIMEOUT},
@@ -73,8 +70,7 @@ static const struct tool tools[] = {
     {"reset",
      "Start afresh",
      "Replaces the sandbox by a fresh one, without its files, processes and variables. Changes to "
-     "the "
-     "user's folder are put aside for the user, and the new sandbox does not see them.",
+     "the user's folder are put aside for the user, and the new sandbox does not see them.",
      {{0}},
      TOOL_RESETS,
      tool_reset},
@@ -162,16 +158,37 @@ static void describe_network(struct buffer *text, const struct network_policy *n
             network->secrets.items[i].name, network->secrets.items[i].hosts.items[0].text);
 }
 
-json_t *tools_instructions(const struct policy *policy)
+const char *tools_folder_rule(const struct policy *policy)
 {
+    switch (policy->workdir) {
+    case WORKDIR_REVIEW:
+        return "What you change in the user's folder stays in the sandbox until the user applies "
+               "it.";
+    case WORKDIR_WRITE:
+        return "What you change in the user's folder takes effect at once, with no review.";
+    case WORKDIR_DISCARD:
+        return "What you change in the user's folder is thrown away with the sandbox.";
+    case WORKDIR_READ:
+        return "The user's folder is read-only. /tmp is writable.";
+    default:
+        return "The user's folder is not shared with it.";
+    }
+}
+
+json_t *tools_instructions(const struct workplace *workplace)
+{
+    const struct policy *policy = workplace->creation.policy;
     auto_buffer struct buffer text = {0};
     buffer_append_text(
         &text,
         "These tools share one Linux sandbox on the user's machine. Its policy is the user's, "
         "and you cannot change it: if something is refused, do without it or tell the user.");
-    if (policy->workdir == WORKDIR_REVIEW && policy->isolation == ISOLATION_CONTAINER)
-        buffer_append_text(&text, " What you change in the user's folder stays in the sandbox "
-                                  "until the user applies it.");
+    /* Process isolation has its folders at other paths. */
+    if (policy->isolation != ISOLATION_PROCESS)
+        buffer_printf(&text, " %s %s", tools_folder_rule(policy),
+                      workplace->output_folder
+                          ? "Files that you leave in /output go to the user when the session ends."
+                          : "Files in /tmp, /output and the home are lost when the session ends.");
     describe_network(&text, &policy->network);
     if (policy->resources.timeout_ms != UNLIMITED)
         buffer_printf(&text, " A call may take %s.",

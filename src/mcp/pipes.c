@@ -137,7 +137,7 @@ static void take_line(struct server *self)
     const struct buffer *line = &self->line;
     if (strspn(buffer_text(line), " \t\r") == line->length)
         return;
-    struct rpc rpc = rpc_read(line->data, line->length, self->workplace->creation.policy);
+    struct rpc rpc = rpc_read(line->data, line->length, self->workplace);
     for (size_t i = 0; rpc.kind == RPC_CANCEL && i < self->job_count; i++)
         if (json_equal(self->jobs[i].call.id, rpc.id))
             cancel_job(&self->jobs[i]);

@@ -3,6 +3,5 @@
 
 #include "mcp/tools.h"
 
-/* Returns 0 at the end of stdin, or 128 plus the signal that ended it. It takes over the signals.
- */
+/* Takes over the signals. Returns 0 at the end of stdin, or 128 plus the signal that ended it. */
 int mcp_serve_stdio(const struct workplace *workplace, struct error *error);

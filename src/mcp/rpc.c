@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "mcp/tools.h"
 
 #define RESERVED "io.modelcontextprotocol/"
 #define STATELESS_VERSION "2026-07-28"
@@ -62,17 +61,24 @@ json_t *rpc_progress(const struct rpc *call, uint64_t seconds)
                      json_sprintf("Running for %" PRIu64 " s", seconds));
 }
 
-static json_t *introduction(const struct policy *policy)
+/* "" unless it is a string without a NUL, which would make it pass for its own beginning. */
+static const char *word_at(const json_t *object, const char *key)
 {
-    return json_pack("{s:{s:{}},s:o}", "capabilities", "tools", "instructions",
-                     tools_instructions(policy));
+    const char *text = json_text(object, key);
+    return strlen(text) == json_string_length(json_object_get(object, key)) ? text : "";
 }
 
-static json_t *initialize(const json_t *parameters, const struct policy *policy)
+static json_t *introduction(const struct workplace *workplace)
 {
-    const char *asked = json_text(parameters, "protocolVersion");
+    return json_pack("{s:{s:{}},s:o}", "capabilities", "tools", "instructions",
+                     tools_instructions(workplace));
+}
+
+static json_t *initialize(const json_t *parameters, const struct workplace *workplace)
+{
+    const char *asked = word_at(parameters, "protocolVersion");
     json_t *result = json_with(
-        introduction(policy), "protocolVersion",
+        introduction(workplace), "protocolVersion",
         json_string(is_one_of(asked, handshake_versions) ? asked : handshake_versions[0]));
     return json_with(result, "serverInfo", server_info());
 }
@@ -95,7 +101,7 @@ static bool is_id(const json_t *value)
 static json_t *take_call(struct rpc *rpc, json_t *parameters)
 {
     json_t *token = json_object_get(json_object_get(parameters, "_meta"), "progressToken");
-    rpc->tool = tool_named(json_text(parameters, "name"));
+    rpc->tool = tool_named(word_at(parameters, "name"));
     rpc->arguments = json_object_get(parameters, "arguments");
     rpc->progress_token = is_id(token) ? token : NULL;
     if (!rpc->tool)
@@ -112,7 +118,8 @@ static json_t *check_era(struct rpc *rpc, const json_t *meta, const char *method
     rpc->is_stateless = version || strcmp(method, "server/discover") == 0;
     if (!rpc->is_stateless)
         return NULL;
-    if (json_is_string(version) && strcmp(json_string_value(version), STATELESS_VERSION) != 0)
+    if (json_is_string(version) &&
+        strcmp(word_at(meta, RESERVED "protocolVersion"), STATELESS_VERSION) != 0)
         return failure(rpc->id, UNSUPPORTED_VERSION, "Unsupported protocol version",
                        json_pack("{s:o,s:O}", "supported", all_versions(), "requested", version));
     if (!json_is_string(version) ||
@@ -124,7 +131,7 @@ static json_t *check_era(struct rpc *rpc, const json_t *meta, const char *method
 }
 
 static json_t *take_request(struct rpc *rpc, const char *method, json_t *parameters,
-                            const struct policy *policy)
+                            const struct workplace *workplace)
 {
     if (parameters && !json_is_object(parameters))
         return failure(rpc->id, INVALID_PARAMETERS, "params must be an object", NULL);
@@ -136,16 +143,16 @@ static json_t *take_request(struct rpc *rpc, const char *method, json_t *paramet
     if (strcmp(method, "tools/list") == 0)
         return rpc_reply(rpc, cacheable(rpc, json_pack("{s:o}", "tools", tools_describe())));
     if (strcmp(method, "server/discover") == 0)
-        return rpc_reply(rpc, cacheable(rpc, json_with(introduction(policy), "supportedVersions",
+        return rpc_reply(rpc, cacheable(rpc, json_with(introduction(workplace), "supportedVersions",
                                                        all_versions())));
     if (!rpc->is_stateless && strcmp(method, "initialize") == 0)
-        return rpc_reply(rpc, initialize(parameters, policy));
+        return rpc_reply(rpc, initialize(parameters, workplace));
     if (!rpc->is_stateless && strcmp(method, "ping") == 0)
         return rpc_reply(rpc, json_object());
     return failure(rpc->id, UNKNOWN_METHOD, "Method not found", NULL);
 }
 
-static json_t *take_message(struct rpc *rpc, const struct policy *policy)
+static json_t *take_message(struct rpc *rpc, const struct workplace *workplace)
 {
     json_t *message = rpc->message;
     json_t *method = json_object_get(message, "method");
@@ -153,26 +160,26 @@ static json_t *take_message(struct rpc *rpc, const struct policy *policy)
     json_t *id = json_object_get(message, "id");
     if (!method && (json_object_get(message, "result") || json_object_get(message, "error")))
         return NULL; /* We ask nothing, so an answer is nobody's. */
-    if (!json_is_string(method) || strcmp(json_text(message, "jsonrpc"), "2.0") != 0 ||
+    if (!json_is_string(method) || strcmp(word_at(message, "jsonrpc"), "2.0") != 0 ||
         (id && !is_id(id)))
         return failure(is_id(id) ? id : NULL, INVALID_REQUEST,
                        "Expected one JSON-RPC 2.0 request or notification", NULL);
     rpc->id = id;
     if (id)
-        return take_request(rpc, json_string_value(method), parameters, policy);
+        return take_request(rpc, word_at(message, "method"), parameters, workplace);
     rpc->id = json_object_get(parameters, "requestId");
-    if (strcmp(json_string_value(method), "notifications/cancelled") == 0 && is_id(rpc->id))
+    if (strcmp(word_at(message, "method"), "notifications/cancelled") == 0 && is_id(rpc->id))
         rpc->kind = RPC_CANCEL;
     return NULL;
 }
 
-struct rpc rpc_read(const char *bytes, size_t length, const struct policy *policy)
+struct rpc rpc_read(const char *bytes, size_t length, const struct workplace *workplace)
 {
     struct rpc rpc = {
         .message = json_loadb(bytes, length,
                               JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL)};
-    rpc.reply =
-        rpc.message ? take_message(&rpc, policy) : failure(NULL, PARSE_ERROR, "Parse error", NULL);
+    rpc.reply = rpc.message ? take_message(&rpc, workplace)
+                            : failure(NULL, PARSE_ERROR, "Parse error", NULL);
     if (rpc.reply)
         rpc.kind = RPC_REPLY;
     return rpc;

@@ -7,7 +7,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "policy/policy.h"
+#include "mcp/tools.h"
 
 enum {
     MESSAGE_BYTES_MAX = 16 << 20
@@ -30,7 +30,7 @@ struct rpc {
     json_t *progress_token;
 };
 
-struct rpc rpc_read(const char *bytes, size_t length, const struct policy *policy);
+struct rpc rpc_read(const char *bytes, size_t length, const struct workplace *workplace);
 
 /* For a message that is too long to read. */
 json_t *rpc_refuse_size(void);

@@ -1,5 +1,4 @@
-/* show_changes. It works on a set of its own, so the one that the user is reviewing stays as it is.
- */
+/* show_changes. It works on a set of its own, so the one that the user is reviewing stays put. */
 #include <signal.h>
 
 #include "base/json.h"
@@ -53,6 +52,9 @@ static void add_change(struct showing *self, size_t index)
         self->changes, json_pack("{s:o,s:s}", "path", json_of_bytes(name), "kind", kind));
     buffer_printf(&self->list, "%s: ", kind);
     text_append_escaped(&self->list, name);
+    if (assessment->hold)
+        buffer_printf(&self->list, " (applied only if the user names it, because %s)",
+                      hold_reason(assessment->hold));
     buffer_append_text(&self->list, "\n");
     /* The host's side of such a change is not for the model to see. */
     if (assessment->hold != HOLD_HIDDEN)
@@ -90,7 +92,9 @@ json_t *tool_show_changes(const struct tool_call *call, struct error *error)
                       "with `holdfast apply %s`.",
                       count, plural((unsigned)count), call->named->id, call->named->id);
     else
-        buffer_append_text(&text, "No changes are waiting for the user.");
+        buffer_append_text(&text, call->named->policy.workdir == WORKDIR_REVIEW
+                                      ? "No changes are waiting for the user."
+                                      : tools_folder_rule(&call->named->policy));
     buffer_free(&self.patch);
     json_t *result = tool_result(&text,
                                  json_pack("{s:s,s:o,s:b}", "id", call->named->id, "changes",

@@ -61,6 +61,8 @@ json_t *tool_read_file(const struct tool_call *call, struct error *error)
     }
     struct buffer text = {0};
     text_append_lines(&text, buffer_text(&content), length);
+    if (length == 0)
+        buffer_append_text(&text, "[The file is empty.]");
     if (length < content.length)
         buffer_printf(&text,
                       "\n[Only the first %zu bytes. For more, use run_command with sed or tail.]",

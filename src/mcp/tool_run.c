@@ -1,15 +1,19 @@
-/* run_command and run_code. Clients drop a connection at 10 MiB, so every part is bounded. */
+/*
+ * run_command and run_code. Clients drop a connection at 10 MiB, so every part is bounded. Each is
+ * sent twice, as content and as structure, and a byte of text can take six in JSON.
+ */
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "mcp/tools.h"
 #include "mcp/wording.h"
 #include "named/command.h"
 
 enum {
     TEXT_BYTES = 32 << 10,
-    TEXT_BYTES_MAX = 128 << 10, /* of a stream, if the policy asks for more */
+    TEXT_BYTES_MAX = 64 << 10, /* of a stream, if the policy asks for more */
     IMAGES_BYTES_MAX = 2 << 20,
     OTHER_DISPLAYS_BYTES_MAX = 128 << 10,
     ARGUMENT_BYTES_MAX = 128000, /* a little under the kernel's */
@@ -67,6 +71,15 @@ static void bound(struct outcome *outcome)
     outcome_add_notices(outcome, &notices);
 }
 
+/* The usual message would send the model to the user over a limit that it set itself. */
+static void explain_own_timeout(struct outcome *outcome, uint64_t timeout_ms)
+{
+    if (outcome_is(outcome, "status", status_name(STATUS_TIMEOUT)))
+        json_object_set_new(outcome->result, "message",
+                            json_sprintf("It was stopped after %s, as timeout_seconds asked.",
+                                         phrase_milliseconds(timeout_ms).text));
+}
+
 static json_t *run(const struct tool_call *call, struct named_command *command)
 {
     const struct policy *policy = &call->named->policy;
@@ -78,6 +91,8 @@ static json_t *run(const struct tool_call *call, struct named_command *command)
     command->output = OUTPUT_KEEP;
     auto_outcome struct outcome outcome = named_execute(call->named, command);
     outcome_add_notices(&outcome, call->notices);
+    if (command->timeout_ms > 0 && command->timeout_ms < policy->resources.timeout_ms)
+        explain_own_timeout(&outcome, command->timeout_ms);
     bound(&outcome);
     struct buffer text = {0};
     wording_of_result(&text, outcome.result, call->named->name);

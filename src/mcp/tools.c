@@ -1,5 +1,6 @@
 #include "mcp/tools.h"
 
+#include <signal.h>
 #include <string.h>
 
 #include "base/json.h"
@@ -52,6 +53,15 @@ static int check_value(const struct parameter *parameter, const json_t *value, s
     return refuse(error, "The argument %s must be one of: %s.", name, buffer_text(&choices));
 }
 
+static int refuse_argument(const struct tool *tool, const char *name, struct error *error)
+{
+    auto_buffer struct buffer known = {0};
+    for (const struct parameter *parameter = tool->parameters; parameter->name; parameter++)
+        buffer_printf(&known, "%s%s", known.length ? ", " : "", parameter->name);
+    return refuse(error, "%s has no argument '%.64s'. It takes%s%s.", tool->name, name,
+                  known.length ? ": " : " none", buffer_text(&known));
+}
+
 static int check_arguments(const struct tool *tool, const json_t *arguments, struct error *error)
 {
     const char *key;
@@ -62,10 +72,7 @@ static int check_arguments(const struct tool *tool, const json_t *arguments, str
         while (parameter->name && strcmp(parameter->name, key) != 0)
             parameter++;
         if (!parameter->name)
-            return refuse(
-                error,
-                "%s has no argument '%.64s'. No argument can change what the sandbox may do.",
-                tool->name, key);
+            return refuse_argument(tool, key, error);
     }
     for (const struct parameter *parameter = tool->parameters; parameter->name; parameter++)
         if (check_value(parameter, json_object_get(arguments, parameter->name), error) < 0)
@@ -89,6 +96,13 @@ static int open_or_create(const struct workplace *workplace, struct named *named
     return error_prefix(error, "The sandbox could not be made, which only the user can mend");
 }
 
+/* `cp` calls a file NAME:PATH, which a model would take for the path to use. */
+static const char *without_name(const char *message, const char *name)
+{
+    size_t length = strlen(name);
+    return starts_with(message, name) && message[length] == ':' ? message + length + 1 : message;
+}
+
 json_t *tool_call(const struct workplace *workplace, const struct tool *tool,
                   const json_t *arguments)
 {
@@ -101,7 +115,10 @@ json_t *tool_call(const struct workplace *workplace, const struct tool *tool,
     json_t *result =
         status < 0 ? NULL
                    : tool->run(&(struct tool_call){workplace, &named, &notices, arguments}, &error);
-    return result ? result : tool_failure(error.code ? error.message : "Out of memory.");
+    if (result)
+        return result;
+    return tool_failure(error.code ? without_name(error.message, workplace->creation.name)
+                                   : "Out of memory.");
 }
 
 int workplace_clear(const struct workplace *workplace, struct strings *notices, struct error *error)
@@ -125,6 +142,7 @@ int workplace_clear(const struct workplace *workplace, struct strings *notices, 
 json_t *tool_reset(const struct tool_call *call, struct error *error)
 {
     auto_strings struct strings notices = {0};
+    signal(SIGTERM, SIG_IGN); /* A cancellation must not leave half a sandbox. */
     if (workplace_clear(call->workplace, &notices, error) < 0)
         return NULL;
     struct buffer text = {0};

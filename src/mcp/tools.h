@@ -52,7 +52,8 @@ struct tool {
 /* catalogue.c */
 const struct tool *tool_named(const char *name);
 json_t *tools_describe(void);
-json_t *tools_instructions(const struct policy *policy);
+json_t *tools_instructions(const struct workplace *workplace);
+const char *tools_folder_rule(const struct policy *policy); /* what becomes of changes to it */
 
 /* Always gives a result, or NULL without memory. The process must be the call's own. */
 json_t *tool_call(const struct workplace *workplace, const struct tool *tool,

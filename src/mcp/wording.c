@@ -9,6 +9,11 @@ enum {
     LISTED_MAX = 20
 };
 
+static bool has_status(const json_t *result, const char *status)
+{
+    return strcmp(json_text(result, "status"), status) == 0;
+}
+
 static void add_section(struct buffer *text, const char *label, const json_t *content)
 {
     size_t length = json_string_length(content);
@@ -64,29 +69,56 @@ static const char *advice_for(const json_t *result)
         {"dependency", "Something is not installed. Use what is, or ask the user."},
     };
     for (size_t i = 0; i < COUNT_OF(advice); i++)
-        if (strcmp(json_text(result, "status"), advice[i][0]) == 0 ||
+        if (has_status(result, advice[i][0]) ||
             strcmp(json_text(result, "cause"), advice[i][0]) == 0)
             return advice[i][1];
     return NULL;
 }
 
+/* The option that a sentence of holdfast's ends with, such as "--memory" or "--allow HOST". */
+static const char *option_in(const char *sentence)
+{
+    const char *option = strstr(sentence, " --");
+    return option ? option + 1 : NULL;
+}
+
 /* The fixes are flags, which a model would otherwise try on its own command. */
-static void add_way_out(struct buffer *text, const json_t *result, const char *sandbox,
-                        size_t own_start)
+static void add_way_out(struct buffer *text, const json_t *result, const char *sandbox)
 {
     const json_t *denials = json_object_get(result, "denials");
-    const char *fix = "";
-    for (size_t i = 0; !fix[0] && i < json_array_size(denials); i++)
-        if (strcmp(json_text(json_array_get(denials, i), "kind"), "network") == 0)
-            fix = json_text(json_array_get(denials, i), "fix");
-    if (advice_for(result))
-        add_line(text, "", advice_for(result));
-    if (!strstr(buffer_text(text) + own_start, " --"))
+    bool is_stopped =
+        strcmp(json_text(result, "cause"), "limit") == 0 || has_status(result, "rejected");
+    const char *option = is_stopped ? option_in(json_text(result, "message")) : NULL;
+    for (size_t i = 0; !option && i < json_array_size(denials); i++)
+        if (starts_with(json_text(json_array_get(denials, i), "fix"), "--"))
+            option = json_text(json_array_get(denials, i), "fix");
+    if (!option)
         return;
-    buffer_printf(
-        text, "Those options are holdfast's, and only the user can give them: holdfast grant %s",
-        sandbox);
-    add_line(text, " ", fix[0] ? fix : "OPTION");
+    size_t length = strlen(option) - ends_with(option, ".");
+    buffer_printf(text,
+                  "That option is not for your command. Only the user can give it, outside the "
+                  "sandbox: holdfast grant %s ",
+                  sandbox);
+    text_append_escaped_bytes(text, option, length, false);
+    buffer_append_text(text, memchr(option, ' ', length) ? "\n" : " VALUE\n");
+}
+
+static void add_ending(struct buffer *text, const json_t *result)
+{
+    const json_t *kept = json_object_get(result, "state_kept");
+    /* A cell that raised an error did not exit, whatever `eval` would have exited with. */
+    bool has_raised =
+        has_status(result, "failed") && json_is_object(json_object_get(result, "error"));
+    buffer_printf(text, "[%s]\n", json_text(result, "status"));
+    if (json_text(result, "message")[0] && !has_raised)
+        add_line(text, "", json_text(result, "message"));
+    /* Mere warnings, as of `import os`, would read as refusals. */
+    if (has_status(result, "rejected"))
+        add_findings(text, json_object_get(result, "findings"));
+    if (kept && !has_status(result, "completed"))
+        add_line(text, "",
+                 json_is_true(kept) ? "The variables are kept."
+                                    : "The variables are gone: define them again.");
 }
 
 void wording_of_result(struct buffer *text, const json_t *result, const char *sandbox)
@@ -94,18 +126,11 @@ void wording_of_result(struct buffer *text, const json_t *result, const char *sa
     add_section(text, "stdout", json_object_get(result, "stdout"));
     add_section(text, "stderr", json_object_get(result, "stderr"));
     add_evaluation(text, result);
-    buffer_printf(text, "[%s]\n", json_text(result, "status"));
-    size_t own_start = text->length;
-    if (json_text(result, "message")[0])
-        add_line(text, "", json_text(result, "message"));
-    add_findings(text, json_object_get(result, "findings"));
-    const json_t *kept = json_object_get(result, "state_kept");
-    if (kept && strcmp(json_text(result, "status"), "completed") != 0)
-        add_line(text, "",
-                 json_is_true(kept) ? "The variables are kept."
-                                    : "The variables are gone: define them again.");
+    add_ending(text, result);
     const json_t *notices = json_object_get(result, "notices");
     for (size_t i = 0; i < json_array_size(notices) && i < LISTED_MAX; i++)
         add_line(text, "", json_string_value(json_array_get(notices, i)));
-    add_way_out(text, result, sandbox, own_start);
+    add_way_out(text, result, sandbox);
+    if (advice_for(result))
+        add_line(text, "", advice_for(result));
 }
