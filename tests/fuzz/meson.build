@@ -7,14 +7,19 @@ fuzz_targets = [
     'gitconfig',
     'hello',
     'http',
+    'inventory',
+    'layers',
     'lines',
     'link',
     'manifest',
     'mounts',
+    'parcel',
     'path',
     'policy_document',
     'policy_flags',
     'procstat',
+    'reply',
+    'rpc',
     'rule',
     'scrub',
     'session',
@@ -28,7 +33,7 @@ foreach name : fuzz_targets
     program = executable(
         'fuzz_' + name,
         'fuzz_' + name + '.c',
-        dependencies: [gateway, sandbox],
+        dependencies: [gateway, mcp],
         link_args: '-fsanitize=fuzzer',
     )
     corpus = meson.current_source_dir() / 'corpus' / name

@@ -1,0 +1,41 @@
+/* The input is one message from an MCP client. */
+#include "fuzz.h"
+
+#include "base/json.h"
+#include "mcp/rpc.h"
+
+static void check_line(const json_t *message)
+{
+    auto_buffer struct buffer line = {0};
+    json_append_line(&line, message);
+    assert(!line.failed && strcspn(line.data, "\n") == line.length - 1);
+}
+
+static void check_reply(const struct rpc *rpc, const json_t *reply)
+{
+    const json_t *id = json_object_get(reply, "id");
+    const json_t *error = json_object_get(reply, "error");
+    assert(!error != !json_object_get(reply, "result"));
+    assert(json_equal(id, json_object_get(rpc->message, "id")) || (error && json_is_null(id)));
+    check_line(reply);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const struct policy policy;
+    static const struct workplace workplace = {.creation.policy = &policy};
+    struct rpc rpc = rpc_read((const char *)data, size, &workplace);
+    assert((rpc.kind == RPC_REPLY) == (rpc.reply != NULL));
+    if (rpc.kind == RPC_CALL) {
+        assert(rpc.tool && rpc.id);
+        rpc.reply = rpc_reply(&rpc, tool_failure("no"));
+    }
+    if (rpc.kind == RPC_CANCEL)
+        assert(rpc.id && !json_object_get(rpc.message, "id"));
+    if (rpc.kind == RPC_REPLY || rpc.kind == RPC_CALL)
+        check_reply(&rpc, rpc.reply);
+    else if (json_object_get(rpc.message, "method"))
+        assert(!json_object_get(rpc.message, "id"));
+    rpc_free(&rpc);
+    return 0;
+}
