@@ -26,7 +26,7 @@ static const struct tool tools[] = {
      "Run a shell command",
      "Runs a shell command in the sandbox, and returns its output and exit code. Files and "
      "background processes last between calls; `cd` and variables do not. It has no stdin. For a "
-     "server or a long job, use `command > /tmp/log 2>&1 &` and read the log later.",
+     "server or a long job, use `command > ~/log 2>&1 &` and read the log later.",
      {{"command", PARAMETER_TEXT, true, "The command line", NULL}, TIMEOUT},
      TOOL_RUNS,
      tool_run_command},
@@ -169,7 +169,7 @@ const char *tools_folder_rule(const struct policy *policy)
     case WORKDIR_DISCARD:
         return "What you change in the user's folder is thrown away with the sandbox.";
     case WORKDIR_READ:
-        return "The user's folder is read-only. /tmp is writable.";
+        return "The user's folder is read-only. The home is writable.";
     default:
         return "The user's folder is not shared with it.";
     }

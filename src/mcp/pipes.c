@@ -141,6 +141,8 @@ static void take_line(struct server *self)
     for (size_t i = 0; rpc.kind == RPC_CANCEL && i < self->job_count; i++)
         if (json_equal(self->jobs[i].call.id, rpc.id))
             cancel_job(&self->jobs[i]);
+    if (rpc.kind == RPC_CANCEL)
+        start_jobs(self); /* frees the place of one that was waiting, for the next line */
     if (rpc.kind == RPC_REPLY)
         send_message(self, json_incref(rpc.reply));
     if (rpc.kind == RPC_CALL && self->job_count < CALLS_MAX) {

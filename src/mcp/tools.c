@@ -24,11 +24,16 @@ json_t *tool_failure(const char *message)
     return tool_result(&text, NULL, true);
 }
 
-json_t *tool_add_image(json_t *result, const char *mime, const char *base64)
+static json_t *add_block(json_t *result, json_t *block)
 {
-    json_t *block = json_pack("{s:s,s:s,s:s}", "type", "image", "mimeType", mime, "data", base64);
     return json_with(result, "content",
                      json_appended(json_incref(json_object_get(result, "content")), block));
+}
+
+json_t *tool_add_image(json_t *result, const char *mime, const char *base64)
+{
+    return add_block(result,
+                     json_pack("{s:s,s:s,s:s}", "type", "image", "mimeType", mime, "data", base64));
 }
 
 static int check_value(const struct parameter *parameter, const json_t *value, struct error *error)
@@ -103,6 +108,18 @@ static const char *without_name(const char *message, const char *name)
     return starts_with(message, name) && message[length] == ':' ? message + length + 1 : message;
 }
 
+/* Such as that the folder is not shared, which is said only once. */
+static json_t *add_notices(json_t *result, const struct strings *notices)
+{
+    for (size_t i = 0; i < notices->count; i++) {
+        auto_buffer struct buffer text = {0};
+        text_append_escaped(&text, notices->items[i]);
+        result =
+            add_block(result, json_pack("{s:s,s:s}", "type", "text", "text", buffer_text(&text)));
+    }
+    return result;
+}
+
 json_t *tool_call(const struct workplace *workplace, const struct tool *tool,
                   const json_t *arguments)
 {
@@ -115,10 +132,12 @@ json_t *tool_call(const struct workplace *workplace, const struct tool *tool,
     json_t *result =
         status < 0 ? NULL
                    : tool->run(&(struct tool_call){workplace, &named, &notices, arguments}, &error);
-    if (result)
-        return result;
-    return tool_failure(error.code ? without_name(error.message, workplace->creation.name)
-                                   : "Out of memory.");
+    if (result && tool->effect == TOOL_RUNS)
+        return result; /* whose object has the notices */
+    if (!result)
+        result = tool_failure(error.code ? without_name(error.message, workplace->creation.name)
+                                         : "Out of memory.");
+    return add_notices(result, &notices);
 }
 
 int workplace_clear(const struct workplace *workplace, struct strings *notices, struct error *error)

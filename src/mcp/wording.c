@@ -65,7 +65,7 @@ static const char *advice_for(const json_t *result)
         {"process_limit", "Use fewer processes and threads, and end those in the background."},
         {"network_denied", "Trying again will not help. Do without the network, or ask the user."},
         {"permission_denied",
-         "If the sandbox refused this, trying again will not help. /tmp is writable."},
+         "If the sandbox refused this, trying again will not help. The home is writable."},
         {"dependency", "Something is not installed. Use what is, or ask the user."},
     };
     for (size_t i = 0; i < COUNT_OF(advice); i++)

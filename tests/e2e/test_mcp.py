@@ -25,8 +25,8 @@ class Answer:
     """The result of a tool."""
 
     def __init__(self, result):
-        self.text = result["content"][0]["text"]
-        self.images = result["content"][1:]
+        self.text = "\n".join(each["text"] for each in result["content"] if each["type"] == "text")
+        self.images = [each for each in result["content"] if each["type"] == "image"]
         self.data = result.get("structuredContent")
         self.is_error = result["isError"]
 
@@ -35,8 +35,8 @@ class Answer:
 
 
 class Server:
-    def __init__(self, caller, *flags):
-        self.job = caller.spawn(caller.binary, "mcp", *flags)
+    def __init__(self, caller, *flags, **options):
+        self.job = caller.spawn(caller.binary, "mcp", *flags, **options)
         self.ids = itertools.count(100)
         self.unread = bytearray()
         self.unclaimed = []
@@ -158,7 +158,10 @@ def test_stateless_requests_need_no_handshake(caller):
     future = {**STATELESS, f"{RESERVED}protocolVersion": "2099-01-01"}
     error = server.ask("tools/list", {"_meta": future})["error"]
     assert error["code"] == -32022
-    assert error["data"] == {"supported": results[0]["supportedVersions"], "requested": "2099-01-01"}
+    assert error["data"] == {
+        "supported": results[0]["supportedVersions"],
+        "requested": "2099-01-01",
+    }
 
 
 @user_only
@@ -262,10 +265,27 @@ def test_no_tool_reaches_what_the_policy_keeps_out(caller):
 
 
 @user_only
+def test_the_model_is_told_what_becomes_of_the_folder(caller):
+    for tool, arguments in (("list_files", {}), ("run_command", {"command": "true"})):
+        assert "not shared" in Server(caller, cwd="~").ok(tool, **arguments).text
+    server = Server(caller, "--workdir", "write")
+    assert "at once" in server.ask("initialize", {})["result"]["instructions"]
+    assert "at once" in server.ok("show_changes").text
+
+
+@user_only
+def test_the_tools_work_with_process_isolation(caller):
+    server = Server(caller, "--isolation", "process", "--workdir", "write")
+    server.ok("write_file", path="a", content="text")
+    assert server.sh("cat a") == server.ok("read_file", path="a").data["content"] == "text"
+    assert CANARY not in server.refusal("read_file", path=str(caller.write("~/key")))
+
+
+@user_only
 def test_file_tools_say_what_is_wrong(caller):
     server = Server(caller)
     server.sh("cd /tmp; mkfifo fifo; head -c 9 /dev/zero >zeros; : >empty; mkdir many")
-    assert "No such file" in server.refusal("read_file", path="missing")
+    assert server.refusal("read_file", path="missing") == "missing: No such file or directory"
     assert "not text" in server.refusal("read_file", path="/tmp/zeros")
     assert "base64" in server.refusal("write_file", path="x", content="!", encoding="base64")
     assert "write_file" in server.refusal("run_command", command="#" * 200000)
@@ -287,7 +307,7 @@ def test_a_failure_says_what_to_do_next(caller):
     assert "timeout_seconds" in own and "--timeout" not in own
     capped = server.call("run_command", command="sleep 9", timeout_seconds=99)
     assert capped.data["status"] == "timeout" and "background" in capped.text
-    name = re.search(r"holdfast grant (\S+)", capped.text)[1]
+    name = re.search(r"holdfast grant (\S+) --timeout VALUE", capped.text)[1]
     assert caller.holdfast("grant", name, "--timeout", "60").code == 0
     server.sh("sleep 0.6")
 
@@ -355,18 +375,20 @@ raise type('\1' * 99999, (Exception,), {})('\1' * 999999)
 
 @user_only
 def test_reset_starts_afresh_and_keeps_the_work(caller):
-    server = Server(caller, "--output", "out")
+    server = Server(caller, "--output", "../out")
     server.value("x=1; echo 1 >made; echo 2 >/tmp/t; echo 3 >/output/first", language="bash")
     running = server.begin("run_command", command="touch /tmp/up; sleep 30")
     server.wait_for_file("/tmp/up")
     assert "holdfast apply" in server.ok("reset").text
     assert server.answer(running).is_error
-    assert caller.content("out/first") == "3\n"
-    fresh = server.ok("run_code", code="echo $x; ls -A . /tmp /output | grep -v : ", language="bash")
+    assert caller.content("~/out/first") == "3\n"
+    fresh = server.ok(
+        "run_code", code="echo $x; ls -A . /tmp /output | grep -v : ", language="bash"
+    )
     assert fresh.data["stdout"].strip() == ""
     server.sh("echo 4 >/output/second")
     assert server.job.finish().code == 0
-    assert caller.content("out/second") == "4\n"
+    assert caller.content("~/out/second") == "4\n"
     assert caller.holdfast("apply").code == 0 and caller.content("made") == "1\n"
 
 
@@ -378,7 +400,9 @@ def test_calls_sent_at_once_keep_their_order(caller):
     server = Server(caller)
     ids = [
         server.begin("write_file", path="/tmp/n", content="20"),
-        server.begin("run_code", code="import time; time.sleep(0.1); n = int(open('/tmp/n').read())"),
+        server.begin(
+            "run_code", code="import time; time.sleep(0.1); n = int(open('/tmp/n').read())"
+        ),
         server.begin("run_code", code="n += 1"),
         server.begin("run_code", code="n * 2"),
     ]
@@ -389,7 +413,9 @@ def test_calls_sent_at_once_keep_their_order(caller):
 def test_commands_run_side_by_side_in_one_sandbox(caller):
     server = Server(caller)
     meet = "touch /tmp/{}; until [ $(ls /tmp | wc -l) = 4 ]; do sleep 0.01; done"
-    answers = map(server.answer, [server.begin("run_command", command=meet.format(n)) for n in "abcd"])
+    answers = map(
+        server.answer, [server.begin("run_command", command=meet.format(n)) for n in "abcd"]
+    )
     assert len({(answer.data["id"], answer.is_error) for answer in answers}) == 1
     assert len(listed(caller)["sandboxes"]) == 1
 

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -27,7 +26,7 @@ def packages(scratch):
     if machine.IS_ROOT:
         machine.mount("--bind", INSTALLED, folder / "node_modules")
     else:
-        os.rmdir(folder / "node_modules")
+        (folder / "node_modules").rmdir()
         shutil.copytree(INSTALLED, folder / "node_modules", symlinks=True)
     yield folder
     if machine.IS_ROOT:
