@@ -11,6 +11,7 @@
 enum {
     LISTED_MAX = 200,
     PATCH_BYTES_MAX = 32 << 10,
+    COMPARED_BYTES_MAX = 256 << 10, /* of a file, whose patch may well be shorter */
 };
 
 struct showing {
@@ -25,7 +26,7 @@ static void add_patch(struct showing *self, size_t index, const char *name)
 {
     struct versions versions = {0};
     size_t before = self->patch.length;
-    bool fits = self->review.manifest.changes[index].size < 8 * PATCH_BYTES_MAX;
+    bool fits = self->review.manifest.changes[index].size < COMPARED_BYTES_MAX;
     if (fits && versions_load(&versions, &self->review, index) == 0)
         patch_append(&self->patch, name, &versions, (struct patch_style){.for_person = true});
     versions_free(&versions);
