@@ -1,5 +1,4 @@
-/* show_changes. It works on a set of its own, so the one that the user is reviewing stays as it is.
- */
+/* show_changes. It works on a set of its own, so the one that the user is reviewing stays put. */
 #include <signal.h>
 
 #include "base/json.h"
@@ -12,6 +11,7 @@
 enum {
     LISTED_MAX = 200,
     PATCH_BYTES_MAX = 32 << 10,
+    COMPARED_BYTES_MAX = 256 << 10, /* of a file, whose patch may well be shorter */
 };
 
 struct showing {
@@ -26,7 +26,7 @@ static void add_patch(struct showing *self, size_t index, const char *name)
 {
     struct versions versions = {0};
     size_t before = self->patch.length;
-    bool fits = self->review.manifest.changes[index].size < 8 * PATCH_BYTES_MAX;
+    bool fits = self->review.manifest.changes[index].size < COMPARED_BYTES_MAX;
     if (fits && versions_load(&versions, &self->review, index) == 0)
         patch_append(&self->patch, name, &versions, (struct patch_style){.for_person = true});
     versions_free(&versions);
@@ -53,6 +53,9 @@ static void add_change(struct showing *self, size_t index)
         self->changes, json_pack("{s:o,s:s}", "path", json_of_bytes(name), "kind", kind));
     buffer_printf(&self->list, "%s: ", kind);
     text_append_escaped(&self->list, name);
+    if (assessment->hold)
+        buffer_printf(&self->list, " (applied only if the user names it, because %s)",
+                      hold_reason(assessment->hold));
     buffer_append_text(&self->list, "\n");
     /* The host's side of such a change is not for the model to see. */
     if (assessment->hold != HOLD_HIDDEN)
@@ -90,7 +93,9 @@ json_t *tool_show_changes(const struct tool_call *call, struct error *error)
                       "with `holdfast apply %s`.",
                       count, plural((unsigned)count), call->named->id, call->named->id);
     else
-        buffer_append_text(&text, "No changes are waiting for the user.");
+        buffer_append_text(&text, call->named->policy.workdir == WORKDIR_REVIEW
+                                      ? "No changes are waiting for the user."
+                                      : tools_folder_rule(&call->named->policy));
     buffer_free(&self.patch);
     json_t *result = tool_result(&text,
                                  json_pack("{s:s,s:o,s:b}", "id", call->named->id, "changes",

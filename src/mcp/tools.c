@@ -1,5 +1,6 @@
 #include "mcp/tools.h"
 
+#include <signal.h>
 #include <string.h>
 
 #include "base/json.h"
@@ -23,11 +24,16 @@ json_t *tool_failure(const char *message)
     return tool_result(&text, NULL, true);
 }
 
-json_t *tool_add_image(json_t *result, const char *mime, const char *base64)
+static json_t *add_block(json_t *result, json_t *block)
 {
-    json_t *block = json_pack("{s:s,s:s,s:s}", "type", "image", "mimeType", mime, "data", base64);
     return json_with(result, "content",
                      json_appended(json_incref(json_object_get(result, "content")), block));
+}
+
+json_t *tool_add_image(json_t *result, const char *mime, const char *base64)
+{
+    return add_block(result,
+                     json_pack("{s:s,s:s,s:s}", "type", "image", "mimeType", mime, "data", base64));
 }
 
 static int check_value(const struct parameter *parameter, const json_t *value, struct error *error)
@@ -52,6 +58,15 @@ static int check_value(const struct parameter *parameter, const json_t *value, s
     return refuse(error, "The argument %s must be one of: %s.", name, buffer_text(&choices));
 }
 
+static int refuse_argument(const struct tool *tool, const char *name, struct error *error)
+{
+    auto_buffer struct buffer known = {0};
+    for (const struct parameter *parameter = tool->parameters; parameter->name; parameter++)
+        buffer_printf(&known, "%s%s", known.length ? ", " : "", parameter->name);
+    return refuse(error, "%s has no argument '%.64s'. It takes%s%s.", tool->name, name,
+                  known.length ? ": " : " none", buffer_text(&known));
+}
+
 static int check_arguments(const struct tool *tool, const json_t *arguments, struct error *error)
 {
     const char *key;
@@ -62,10 +77,7 @@ static int check_arguments(const struct tool *tool, const json_t *arguments, str
         while (parameter->name && strcmp(parameter->name, key) != 0)
             parameter++;
         if (!parameter->name)
-            return refuse(
-                error,
-                "%s has no argument '%.64s'. No argument can change what the sandbox may do.",
-                tool->name, key);
+            return refuse_argument(tool, key, error);
     }
     for (const struct parameter *parameter = tool->parameters; parameter->name; parameter++)
         if (check_value(parameter, json_object_get(arguments, parameter->name), error) < 0)
@@ -89,6 +101,25 @@ static int open_or_create(const struct workplace *workplace, struct named *named
     return error_prefix(error, "The sandbox could not be made, which only the user can mend");
 }
 
+/* `cp` calls a file NAME:PATH, which a model would take for the path to use. */
+static const char *without_name(const char *message, const char *name)
+{
+    size_t length = strlen(name);
+    return starts_with(message, name) && message[length] == ':' ? message + length + 1 : message;
+}
+
+/* Such as that the folder is not shared, which is said only once. */
+static json_t *add_notices(json_t *result, const struct strings *notices)
+{
+    for (size_t i = 0; i < notices->count; i++) {
+        auto_buffer struct buffer text = {0};
+        text_append_escaped(&text, notices->items[i]);
+        result =
+            add_block(result, json_pack("{s:s,s:s}", "type", "text", "text", buffer_text(&text)));
+    }
+    return result;
+}
+
 json_t *tool_call(const struct workplace *workplace, const struct tool *tool,
                   const json_t *arguments)
 {
@@ -101,7 +132,12 @@ json_t *tool_call(const struct workplace *workplace, const struct tool *tool,
     json_t *result =
         status < 0 ? NULL
                    : tool->run(&(struct tool_call){workplace, &named, &notices, arguments}, &error);
-    return result ? result : tool_failure(error.code ? error.message : "Out of memory.");
+    if (result && tool->effect == TOOL_RUNS)
+        return result; /* whose object has the notices */
+    if (!result)
+        result = tool_failure(error.code ? without_name(error.message, workplace->creation.name)
+                                         : "Out of memory.");
+    return add_notices(result, &notices);
 }
 
 int workplace_clear(const struct workplace *workplace, struct strings *notices, struct error *error)
@@ -125,6 +161,7 @@ int workplace_clear(const struct workplace *workplace, struct strings *notices, 
 json_t *tool_reset(const struct tool_call *call, struct error *error)
 {
     auto_strings struct strings notices = {0};
+    signal(SIGTERM, SIG_IGN); /* A cancellation must not leave half a sandbox. */
     if (workplace_clear(call->workplace, &notices, error) < 0)
         return NULL;
     struct buffer text = {0};
