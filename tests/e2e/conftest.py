@@ -18,13 +18,14 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite(
-    "without_namespaces", "evaluating", "harness", "inside", "network", "terminal", "trees", "wire"
+    "without_namespaces", "evaluating", "harness", "inside", "named", "network", "terminal", "trees", "wire"
 )
 
 import cgroups  # noqa: E402
 import machine  # noqa: E402
 from certificates import Certificates  # noqa: E402
 from harness import GATEWAY, Caller  # noqa: E402
+from named import box, create  # noqa: E402, F401
 from network import Network  # noqa: E402
 from without_namespaces import as_in_docker  # noqa: E402, F401
 

@@ -1,6 +1,7 @@
 """
 prepare SEED COPY   fills the current folder, copies it, and edits the copy
 edit SEED           makes the same edits in the current folder
+edit-singly SEED    edits the current folder, and makes no hard link
 
 The owner keeps full access to everything, so root and other users get the same outcome.
 """
@@ -120,6 +121,8 @@ def main(action, seed, copy=None):
         shutil.copytree(".", copy, symlinks=True)
         os.chdir(copy)
     steps = [write, edit_lines, resize, make_folder, make_link, make_twin, change_mode, remove]
+    if action == "edit-singly":
+        steps.remove(make_twin)
     perform(f"edits {seed}", 30, [*steps, write, edit_lines, edit_lines, move, move])
 
 
