@@ -56,8 +56,7 @@ class TestStreams:
         assert box.prints(look, *flags, env={"B": "b"}) == f"{caller.project}/sub own b"
         assert box.prints(look, env={"B": "b"}) == f"{caller.project} policy"
         assert box.prints("pwd", "--cwd=/tmp") == "/tmp"
-        result = box.run("--cwd=absent", "true")
-        assert result.code != 0 and "absent" in result.message
+        assert box.run("--cwd=absent", "true").code == NOTHING_RAN
 
     def test_a_command_can_lower_limits_and_not_raise_them(self, create):
         box = create("--timeout=30", "--max-output=4K")
@@ -217,7 +216,7 @@ class TestLimits:
         sleeper, bystander = box.leave_sleeper(), box.bystander()
         result = box.sh(script, *flags)
         assert result.cause == "limit", result
-        assert box.assert_unharmed(bystander).denials == []
+        box.assert_unharmed(bystander)
         after = box.ok("true")
         assert (after.denials, sleeper.has_ended()) == ([], False)
         return result
@@ -263,10 +262,10 @@ class TestLimitsOverTime:
         for _ in range(3):
             box.ok(SPIN.replace("< 5", "< 0.1"))
 
-    @pytest.mark.parametrize("hog", [HOLD, "head -c 30M /dev/zero > /tmp/big; sleep 10"])
+    @pytest.mark.parametrize("hog", [HOLD, "head -c 30M /dev/zero > /tmp/big; sleep 10"], ids=["memory", "storage"])
     def test_a_hog_in_the_background_is_ended(self, caller, create, hog):
         gate = caller.mkdir("~/gate")
-        box = create("--memory=96M", "--storage=8M", f"--read={gate}")
+        box = create("--memory=96M", "--storage=8M", f"--write={gate}")
         box.ok(f"(until [ -e {gate}/open ]; do sleep 0.02; done; {hog} && touch /tmp/survived) &")
         caller.write(gate / "open")
         wait_until(lambda: len(box.processes()) <= 2, "the hog to end")

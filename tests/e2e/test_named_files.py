@@ -78,7 +78,7 @@ class TestCopying:
 
     def test_files_that_run_later_come_out_only_when_named(self, caller, box):
         box.ok("mkdir -p /tmp/d/.git/hooks; cd /tmp/d; touch plain .envrc .git/hooks/pre-commit")
-        assert copy(caller, "work:/tmp/d", "../out")["notices"]
+        assert copy(caller, "work:/tmp/d", "../out", code=1)["notices"]
         assert present(caller, "~/out/plain") and not present(caller, "~/out/.envrc")
         assert not present(caller, "~/out/.git/hooks/pre-commit")
         copy(caller, "work:/tmp/d/.envrc", "../out")

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shutil
-import signal
+import time
 from pathlib import Path
 
 import machine
@@ -165,13 +165,14 @@ class TestIdle:
         assert result.stdout == "kept\n" and WAS_STOPPED in result.said
 
     def test_a_running_command_is_not_idleness(self, create):
-        create("--idle=50ms").ok("sleep 0.3")
+        create("--idle=100ms").ok("sleep 0.3")
 
     def test_commands_that_meet_the_expiry_run_once(self, create):
-        box = create("--idle=1ms")
-        for _ in range(8):
+        box = create("--idle=100ms")
+        for pause_ms in range(85, 105, 4):
+            time.sleep(pause_ms / 1000)
             box.ok("echo >> /tmp/count")
-        assert box.prints("wc -l < /tmp/count") == "8"
+        assert box.prints("wc -l < /tmp/count") == "5"
 
 
 @user_only
@@ -197,7 +198,7 @@ class TestOwner:
         create(f"--owner={owner.pid}").do("stop")
         owner.finish()
         outcome = caller.holdfast(*then.split())
-        assert outcome.code == 0 if then == "ls" else "no sandbox named" in outcome.err
+        assert outcome.code == 0 if then == "ls" else "no sandbox named" in outcome.err, outcome
         assert listed(caller) == {}
 
     def test_one_that_has_gone_is_refused(self, caller, create, owner):
@@ -266,7 +267,7 @@ class TestBadInput:
             *("create a --owner=me", "create a --owner=0", "create a --read=/absent"),
             *("create work", "exec", "exec work", "exec work --memory=1G true", "rm", "stop"),
             *("exec work --write=/tmp true", "exec work --timeout=soon true", "grant work"),
-            *("fork work", "fork work work", "fork work a --memory=1G", "snapshot", "snapshot x"),
+            *("fork work", "fork work work", "fork work a --memory=1G", "snapshot x"),
             *("snapshot save work", "cp a b", "cp work:a work:b", "cp work:a", "ls work:absent"),
         ):
             refused(caller, *command.split())

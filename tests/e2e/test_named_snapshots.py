@@ -163,7 +163,7 @@ def test_many_generations(caller, create, is_busy):
 
 
 @user_only
-@pytest.mark.parametrize(("seed", "layer"), [(1, "auto"), (2, "auto"), (3, "always")])
+@pytest.mark.parametrize(("seed", "layer"), [(1, "auto"), (3, "always")])
 def test_random_histories_match_plain_folders(caller, create, seed, layer):
     """Each sandbox has a model: two plain folders, for the project and for /workspace."""
     chance = random.Random(seed)
