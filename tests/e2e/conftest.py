@@ -18,7 +18,15 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite(
-    "without_namespaces", "evaluating", "harness", "inside", "named", "network", "terminal", "trees", "wire"
+    "without_namespaces",
+    "evaluating",
+    "harness",
+    "inside",
+    "named",
+    "network",
+    "terminal",
+    "trees",
+    "wire",
 )
 
 import cgroups  # noqa: E402

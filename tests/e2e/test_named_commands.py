@@ -2,7 +2,6 @@
 
 import signal
 
-import machine
 import pytest
 from harness import CANARY, NOTHING_RAN, guest, root_only, user_only
 from machine import wait_until
@@ -68,7 +67,9 @@ class TestStreams:
         assert box.ok("seq 500", "--max-output=1K").truncated
 
     def test_what_the_background_prints_is_dropped(self, box):
-        box.ok("mkfifo /tmp/go /tmp/done; (cat /tmp/go; seq 99999; seq 9 >&2; echo $? >/tmp/done) &")
+        box.ok(
+            "mkfifo /tmp/go /tmp/done; (cat /tmp/go; seq 99999; seq 9 >&2; echo $? >/tmp/done) &"
+        )
         result = box.ok("echo > /tmp/go; cat /tmp/done", "--timeout=20")
         assert (result.stdout, result.stderr) == ("0\n", "")
 
@@ -262,7 +263,9 @@ class TestLimitsOverTime:
         for _ in range(3):
             box.ok(SPIN.replace("< 5", "< 0.1"))
 
-    @pytest.mark.parametrize("hog", [HOLD, "head -c 30M /dev/zero > /tmp/big; sleep 10"], ids=["memory", "storage"])
+    @pytest.mark.parametrize(
+        "hog", [HOLD, "head -c 30M /dev/zero > /tmp/big; sleep 10"], ids=["memory", "storage"]
+    )
     def test_a_hog_in_the_background_is_ended(self, caller, create, hog):
         gate = caller.mkdir("~/gate")
         box = create("--memory=96M", "--storage=8M", f"--write={gate}")

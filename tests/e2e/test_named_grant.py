@@ -3,12 +3,11 @@
 import contextlib
 from pathlib import Path
 
-import pytest
 from harness import CANARY, NOTHING_RAN, needs_root, user_only
 from machine import wait_until
 from named import WAS_STOPPED, python
-from network import PRIVATE, SERVER, recorded
-from reviewing import refused, succeed
+from network import PRIVATE, recorded
+from reviewing import refused
 from wire import reply
 
 pytestmark = user_only

@@ -1,9 +1,7 @@
 """Creating, stopping and removing named sandboxes, and what is stored of them."""
 
 import json
-import os
 import re
-import shutil
 import time
 from pathlib import Path
 
@@ -13,7 +11,7 @@ from harness import CANARY, NOTHING_RAN, Result, guest, needs_cgroup_v1, root_on
 from machine import wait_until
 from named import WAS_STOPPED, Sandbox, await_end, listed, stored
 from network import recorded
-from reviewing import assert_harmless, kept_ids, pending, refused, report, succeed
+from reviewing import assert_harmless, pending, refused, succeed
 
 PLACES = ". ~ /tmp /var/tmp /workspace /output"
 WRITE_EVERYWHERE = f"for place in {PLACES}; do echo kept > $place/note; done"
@@ -101,15 +99,20 @@ def test_files_outlast_the_supervisor(caller, box, ending):
 
 @root_only
 @needs_cgroup_v1
-@pytest.mark.parametrize("then", ["exec work true", "rm work"])
-def test_no_cgroup_of_a_killed_supervisor_stays(caller, box, then):
-    name = re.search(r"holdfast-[^/\n]+", box.leave_sleeper().read("cgroup"))[0]
-    folders = [folder / name for folder in machine.own_v1_cgroups().values()]
-    assert all(folder.exists() for folder in folders)
-    box.kill()
-    succeed(caller, *then.split())
-    caller.holdfast("stop", "work")
-    assert [folder for folder in folders if folder.exists()] == []
+class TestCgroupsOfAKilledSupervisor:
+    def test_it_has_cgroups_when_it_starts_again(self, box):
+        before = box.ok("true").enforced
+        box.kill()
+        assert box.ok("true").enforced == before and before["memory"] == "cgroup"
+
+    def test_a_later_run_removes_them(self, caller, box):
+        name = re.search(r"holdfast-[^/\n]+", box.leave_sleeper().read("cgroup"))[0]
+        folders = [folder / name for folder in machine.own_v1_cgroups().values()]
+        assert all(folder.exists() for folder in folders)
+        box.kill()
+        wait_until(
+            lambda: caller.ok("true") and not any(map(Path.exists, folders)), "their removal"
+        )
 
 
 @user_only

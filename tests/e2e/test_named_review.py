@@ -52,7 +52,9 @@ class TestApply:
     def test_makes_what_diff_showed_unless_a_command_has_run(self, caller, create):
         gate = caller.mkdir("~/gate")
         box = create(f"--write={gate}")
-        later = f"until [ -e {gate}/open ]; do sleep 0.02; done; echo unseen > f; touch g {gate}/done"
+        later = (
+            f"until [ -e {gate}/open ]; do sleep 0.02; done; echo unseen > f; touch g {gate}/done"
+        )
         box.ok(f"echo seen > f; ({later}) &")
         assert box.changes() == {"f": "added"}
         caller.write(gate / "open")
