@@ -240,3 +240,13 @@ def test_each_command_sees_the_folder_as_it_is_now(caller, box):
     """)
     assert box.prints("cat edited replaced added sub/new mine | xargs") == "longer new new new mine"
     assert box.prints("test ! -e deleted; echo *") == "added edited mine replaced sub"
+
+
+@user_only
+def test_hooks_that_the_host_adds_later_are_read_only_under_write(caller, create):
+    box = create("--workdir=write")
+    caller.write(".envrc")
+    caller.on_host("git init -q .")
+    box.ok("touch plain .git/objects/plain")
+    for name in (".envrc", ".git/hooks/pre-commit", ".git/config"):
+        assert box.sh(f"echo >> {name}").code != 0, name

@@ -197,3 +197,11 @@ class TestNetwork:
         assert reaches(box, listener, "a.test")
         box.kill()
         assert reaches(box, listener, "a.test")
+
+
+def test_a_snapshot_does_not_cost_it_a_passed_variable(create):
+    box = create("--env=PASSED", env={"PASSED": CANARY})
+    box.ok("touch change")
+    box.save("base")
+    assert box.prints("echo $PASSED") == CANARY
+    assert box.fork("twin", env={"PASSED": "its own"}).prints("echo $PASSED *") == "its own change"
