@@ -101,8 +101,8 @@ def run(
     adds to holdfast's own environment, where secrets come from. Every other keyword is a flag of
     `holdfast run`: memory="1G", allow=["example.com"], input="sales.csv", env={"CI": "1"}.
     """
-    call = _of_command(["run"], command, stdin, {"timeout": timeout, **options})
-    return _under(call, policy, folder, host_env)
+    options = {"timeout": timeout, "owner": os.getpid(), **options}
+    return _under(_of_command(["run"], command, stdin, options), policy, folder, host_env)
 
 
 def eval(
@@ -116,8 +116,8 @@ def eval(
     **options: Option,
 ) -> Call[EvalResult]:
     """Runs code in a fresh sandbox, as a notebook would. The keywords are those of `run`."""
-    call = _of_code(code, language, {"timeout": timeout, **options})
-    return _under(call, policy, folder, host_env)
+    options = {"timeout": timeout, "owner": os.getpid(), **options}
+    return _under(_of_code(code, language, options), policy, folder, host_env)
 
 
 def diff(id: str, *paths: Path) -> Call[str]:

@@ -35,7 +35,7 @@ const struct command commands[] = {
                              "holdfast run --secret API_TOKEN@api.example.com -- node agent.js",
                              "holdfast run --allow '*.example.org' -- make"),
         .operands = OPERANDS_COMMAND_LINE,
-        .offers = OFFER_POLICY | OFFER_REPORT | OFFER_RESULT | OFFER_OUTPUT,
+        .offers = OFFER_POLICY | OFFER_REPORT | OFFER_OWNER | OFFER_RESULT | OFFER_OUTPUT,
         .run_for_outcome = command_run,
     },
     {
@@ -51,7 +51,8 @@ const struct command commands[] = {
         .examples = EXAMPLES("holdfast eval 'sum(range(10))'",
                              "holdfast eval --in work --lang javascript 'let total = 1'"),
         .operands = OPERANDS_WORD,
-        .offers = OFFER_POLICY | OFFER_REPORT | OFFER_RESULT | OFFER_OUTPUT | OFFER_CODE,
+        .offers =
+            OFFER_POLICY | OFFER_REPORT | OFFER_OWNER | OFFER_RESULT | OFFER_OUTPUT | OFFER_CODE,
         .run_for_outcome = command_eval,
     },
     {

@@ -46,6 +46,7 @@ enum offer {
     OFFER_CODE = 1 << 5,
     OFFER_CREATE = 1 << 6,
     OFFER_EXEC = 1 << 7,
+    OFFER_OWNER = 1 << 10,
     OFFER_POLICY = OFFER_FIELDS | OFFER_POLICY_FILE,
 };
 

@@ -29,6 +29,8 @@ int command_mcp(const struct options *options, struct error *error)
     if (random_word(name + 4, sizeof name - 5) < 0)
         return fail(error, errno, "cannot get random bytes");
     workplace.creation.name = name;
+    if (life_check_policy(&options->policy, error) < 0)
+        return -error->code;
     int status = mcp_serve_stdio(&workplace, error);
     struct error later;
     if (workplace_clear(&workplace, &notices, &later) < 0)

@@ -57,8 +57,8 @@ static const struct control {
     {"idle", NULL, "TIME", ACTION_TEXT, OFFER_CREATE, AT(idle),
      "End its processes after this long without a command, in seconds or as 2m, 1h or none. Its "
      "files stay. Default: 1h"},
-    {"owner", NULL, "PID", ACTION_TEXT, OFFER_CREATE, AT(owner),
-     "Remove it when this process exits"},
+    {"owner", NULL, "PID", ACTION_TEXT, OFFER_CREATE | OFFER_OWNER, AT(owner),
+     "End the sandbox, and remove it, when this process exits"},
     {"cwd", NULL, "FOLDER", ACTION_TEXT, OFFER_EXEC, AT(folder),
      "Start in this folder of the sandbox"},
     {"task-id", NULL, "ID", ACTION_TEXT, OFFER_RESULT, AT(task_id),

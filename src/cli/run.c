@@ -4,7 +4,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/report.h"
-#include "cli/words.h"
+#include "cli/sandboxes.h"
 #include "interpreter/protocol.h"
 #include "named/command.h"
 #include "sandbox/sandbox.h"
@@ -14,8 +14,13 @@ static int run_fresh(const struct options *options, struct cell *cell, struct ou
 {
     auto_strings struct strings steering = {0};
     struct result result;
-    if (options_list_steering(options, &steering, error) < 0)
+    struct owner owner;
+    if (options_list_steering(options, &steering, error) < 0 ||
+        parse_owner(options->owner, &owner, error) < 0)
         return -error->code;
+    auto_close int owners_end = owner.pid ? owner_open(&owner) : -1;
+    if (owner.pid && owners_end < 0)
+        return refuse(error, "--owner: process %d has exited", owner.pid);
     if (result_init(&result) < 0)
         return fail(error, errno, "cannot get random bytes");
     struct sandbox_request request = {
@@ -26,6 +31,7 @@ static int run_fresh(const struct options *options, struct cell *cell, struct ou
         .steering = &steering,
         .output_folder = options->output_folder,
         .overwrite = options->overwrite,
+        .owner = owner.pid ? &owners_end : NULL,
         .task_id = options->task_id,
         .output = output_mode_of(options),
     };
@@ -166,6 +172,8 @@ int command_eval(const struct options *options, struct outcome *outcome, struct 
     auto_buffer struct buffer code = {0};
     if (!language || read_code(options->subject, &code, error) < 0)
         return -error->code;
+    if (options->sandbox && options->owner)
+        return refuse(error, "with --in, give --owner to `holdfast create`");
     if (options->sandbox)
         return eval_in_sandbox(options, language, &code, outcome, error);
     auto_cell struct cell cell;

@@ -9,7 +9,7 @@
 #include "named/stored_policy.h"
 #include "policy/quantity.h"
 
-static int parse_owner(const char *text, struct owner *owner, struct error *error)
+int parse_owner(const char *text, struct owner *owner, struct error *error)
 {
     *owner = (struct owner){0};
     if (!text)

@@ -5,6 +5,9 @@
 #include "cli/words.h"
 #include "named/life.h"
 
+/* The value of --owner, which may be NULL. */
+int parse_owner(const char *text, struct owner *owner, struct error *error);
+
 /* All but the name. `steering` is filled in, and must outlast `creation`. */
 int creation_of(const struct options *options, const struct caller *caller,
                 struct strings *steering, struct creation *creation, struct error *error);

@@ -1,6 +1,7 @@
 #include "library/run.h"
 
 #include <string.h>
+#include <unistd.h>
 
 const char *hf_version(void)
 {
@@ -13,14 +14,14 @@ int hf_run(hf_result **result, const char *const *command, const hf_options *opt
     auto_call struct call call = call_begin(options, error);
     *result = NULL;
     call_word(&call, "run");
+    call_word(&call, "--owner=%d", (int)getpid());
     call_operands(&call, command);
     return call_end(&call, call_for_result(&call, result));
 }
 
 /* The code goes through stdin, where it has room and other users cannot see it. */
-void run_add_eval(struct call *call, const char *language, const char *code)
+void run_add_code(struct call *call, const char *language, const char *code)
 {
-    call_word(call, "eval");
     if (language)
         call_word(call, "--lang=%s", language);
     call_operands(call, (const char *[]){"-", NULL});
@@ -33,7 +34,9 @@ int hf_eval(hf_result **result, const char *language, const char *code, const hf
 {
     auto_call struct call call = call_begin(options, error);
     *result = NULL;
-    run_add_eval(&call, language, code);
+    call_word(&call, "eval");
+    call_word(&call, "--owner=%d", (int)getpid());
+    run_add_code(&call, language, code);
     return call_end(&call, call_for_result(&call, result));
 }
 

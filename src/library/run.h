@@ -3,4 +3,4 @@
 
 #include "library/call.h"
 
-void run_add_eval(struct call *call, const char *language, const char *code);
+void run_add_code(struct call *call, const char *language, const char *code);

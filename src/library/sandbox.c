@@ -179,7 +179,8 @@ int hf_sandbox_eval(hf_result **result, const hf_sandbox *sandbox, const char *l
 {
     auto_call struct call call = begin_in(sandbox, options, error);
     *result = NULL;
-    run_add_eval(&call, language, code);
+    call_word(&call, "eval");
+    run_add_code(&call, language, code);
     call_word(&call, "--in=%s", hf_sandbox_name(sandbox));
     return call_end(&call, call_for_result(&call, result));
 }

@@ -150,8 +150,12 @@ int workplace_clear(const struct workplace *workplace, struct strings *notices, 
         workplace->caller, OUTPUT_FOLDER, workplace->output_folder, workplace->overwrite, true, {0},
         *notices};
     bool is_collected = workplace->output_folder && files_copy_out(&named, &transfer, error) >= 0;
-    if (workplace->output_folder && !is_collected)
-        strings_addf(&transfer.notices, "The outputs were not collected: %s.", error->message);
+    if (workplace->output_folder && !is_collected) {
+        *notices = transfer.notices;
+        life_disown(&named, &(struct error){0});
+        return error_prefix(
+            error, "the sandbox %s is kept, since its outputs could not be collected", named.name);
+    }
     struct removal removal = {.has_outputs = is_collected, .notices = transfer.notices};
     status = life_remove(&named, &removal, error);
     *notices = removal.notices;

@@ -199,6 +199,14 @@ int life_remove(struct named *named, struct removal *removal, struct error *erro
     return 0;
 }
 
+int life_disown(struct named *named, struct error *error)
+{
+    if (named_lock(named, error) < 0 || reach_stop(named, error) < 0)
+        return -error->code;
+    named->owner = (struct owner){0};
+    return named_save(named, error);
+}
+
 void life_sweep(const struct state *state)
 {
     struct error ignored;

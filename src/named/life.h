@@ -41,5 +41,8 @@ struct removal {
 /* With `force`, `named` may be one whose record named_open could not read. */
 int life_remove(struct named *named, struct removal *removal, struct error *error);
 
+/* Stops it, and lets it outlive its owner. */
+int life_disown(struct named *named, struct error *error);
+
 /* Removes the stopped sandboxes whose owners have gone. */
 void life_sweep(const struct state *state);

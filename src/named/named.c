@@ -285,8 +285,9 @@ bool named_is_running(const struct named *named)
 int64_t named_used_ns(const struct named *named)
 {
     struct stat info;
-    return fstatat(named->folder, GATE_FILE, &info, 0) < 0 ? named->created_ns
-                                                           : nanoseconds(info.st_mtim);
+    int64_t used_ns =
+        fstatat(named->folder, GATE_FILE, &info, 0) < 0 ? 0 : nanoseconds(info.st_mtim);
+    return used_ns > named->created_ns ? used_ns : named->created_ns;
 }
 
 void named_note_use(const struct named *named)

@@ -128,6 +128,8 @@ void task_begin(struct warden *warden, struct task *task)
         task_refuse(warden, task, &error);
         return;
     }
+    if (warden->running_count == 0 && warden->watch.storage.tolerated > 0)
+        warden_check_disk(warden); /* What was killed went on writing until it died. */
     task->process = task->result.command;
     task->start.is_tended = true;
     task->start.is_last = false;

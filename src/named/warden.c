@@ -121,6 +121,16 @@ static bool has_more_to_hide(const struct warden *warden)
     return false;
 }
 
+/* What a command makes itself is told of in its result, and is not found here. */
+static bool has_more_to_guard(const struct warden *warden)
+{
+    const struct strings *paths = &warden->sandbox.view.unguarded;
+    for (size_t i = 0; count_in(warden, PHASE_RUNNING, PHASE_ENDED) == 0 && i < paths->count; i++)
+        if (access(paths->items[i], F_OK) == 0)
+            return true;
+    return false;
+}
+
 static void begin_waiting_tasks(struct warden *warden)
 {
     for (size_t i = 0; i < warden->task_count && !warden->is_paused && !warden->must_stop; i++) {
@@ -128,7 +138,7 @@ static void begin_waiting_tasks(struct warden *warden)
         if (task->phase != PHASE_WAITING || warden->running_count == RUNNING_MAX ||
             (task->interpreter && task->interpreter->task))
             continue;
-        warden->must_stop = has_more_to_hide(warden);
+        warden->must_stop = has_more_to_hide(warden) || has_more_to_guard(warden);
         if (warden->must_stop)
             return;
         if (warden->running_count == 0 && warden->has_processes)

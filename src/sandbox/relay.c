@@ -1,6 +1,7 @@
 #include "sandbox/relay.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -10,7 +11,8 @@
 enum {
     CHUNK_BYTES = 65536,
     FOREGROUND_CHECK_MS = 100,
-    WATCHED_CELL = RELAY_WATCHED - 1,
+    WATCHED_CELL = 1 + DRAINS_MAX,
+    WATCHED_OWNER,
     UNCOUNTED_BYTES_MAX = 2 * CHUNK_BYTES, /* that a pty has taken and does not show yet */
 };
 
@@ -112,6 +114,7 @@ static int watch_streams(struct relay *relay, struct pollfd *watched)
             watched[1 + i] =
                 (struct pollfd){.fd = drain->allowance ? drain->from : -1, .events = POLLIN};
     }
+    watched[WATCHED_OWNER] = (struct pollfd){relay->owner ? *relay->owner : -1, POLLIN, 0};
     watched[WATCHED_CELL] = relay->cell ? cell_watch(relay->cell) : (struct pollfd){.fd = -1};
     for (size_t i = 0; relay->is_finishing && i < relay->drain_count; i++)
         if (may_take(&relay->drains[i]))
@@ -177,6 +180,8 @@ static void advance(struct relay *relay, const struct pollfd *watched)
         feed_advance(&relay->feed, watched[0].revents);
     if (watched[WATCHED_CELL].revents)
         cell_advance(relay->cell);
+    if (watched[WATCHED_OWNER].revents && raise(SIGTERM) == 0)
+        relay->owner = NULL;
     for (size_t i = 0; i < relay->drain_count; i++) {
         struct drain *drain = &relay->drains[i];
         bool takes = may_take(drain) && (watched[1 + i].revents || relay->is_finishing);

@@ -14,7 +14,7 @@ enum output_mode {
 
 enum {
     DRAINS_MAX = 3,
-    RELAY_WATCHED = 1 + DRAINS_MAX + 1,
+    RELAY_WATCHED = 1 + DRAINS_MAX + 2,
     LAST_WORDS_BYTES = 4096
 };
 
@@ -47,6 +47,7 @@ struct relay {
     size_t drain_count;
     bool is_finishing;
     struct cell *cell; /* NULL unless the command is an interpreter */
+    const int *owner;  /* a pidfd whose end is taken as SIGTERM; may be NULL */
     struct testimony testimony;
 };
 

@@ -369,6 +369,7 @@ void sandbox_run(const struct sandbox_request *request, struct result *result)
     struct error error = {0};
     begin(&sandbox, request, result);
     relay_plan(&sandbox.relay, request->output, request->cell);
+    sandbox.relay.owner = request->owner;
     int status = create(&sandbox, &error);
     if (status == 0)
         status = execute(&sandbox, &error);

@@ -16,6 +16,7 @@ struct sandbox_request {
     enum output_mode output;
     const char *output_folder; /* where /output is collected, or NULL */
     bool overwrite;
+    const int *owner;    /* as for the relay */
     const char *task_id; /* may be NULL */
 };
 

@@ -43,6 +43,9 @@ static int spawn(struct uplink *uplink, int channel, int briefing)
         code = posix_spawn_file_actions_adddup2(&actions, channel, GATEWAY_CHANNEL_FD);
     if (code == 0)
         code = posix_spawn_file_actions_adddup2(&actions, briefing, GATEWAY_BRIEFING_FD);
+    if (code == 0 &&
+        uplink->request.may_widen) /* It outlives the caller, who waits for this to close. */
+        code = posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
     if (code == 0)
         code = posix_spawn(&uplink->pid, uplink->program, &actions, &attributes,
                            (char *[]){uplink->program, NULL}, (char *[]){NULL});

@@ -198,7 +198,7 @@ int inventory_add(struct inventory *inventory, const struct strings *paths)
         char *path = items ? strdup(paths->items[i]) : NULL;
         if (!path)
             return -ENOMEM;
-        items[inventory->count++] = (struct copied_entry){.path = path};
+        items[inventory->count++] = (struct copied_entry){.path = path, .changed_ns = -1};
     }
     if (inventory->count > 1)
         qsort(inventory->items, inventory->count, sizeof *inventory->items, compare_paths);

@@ -207,13 +207,13 @@ class TestHiddenFiles:
     @user_only
     @pytest.mark.parametrize("mode", ["review", "read", "write"])
     def test_also_those_that_the_host_makes_or_replaces_later(self, caller, create, mode):
-        caller.write(".env.old", "before")
+        caller.write(".env.old.local", "before")
         box = create(f"--workdir={mode}")
         box.ok("ls -A")
-        for name in (".env", ".env.production", "plain", "draft"):
+        for name in (".env", ".env.production.local", "plain", "draft"):
             caller.write(name)
-        caller.path("draft").rename(caller.path(".env.old"))
-        for name in (".env", ".env.production", ".env.old"):
+        caller.path("draft").rename(caller.path(".env.old.local"))
+        for name in (".env", ".env.production.local", ".env.old.local"):
             self.assert_hidden(caller, box, name)
         assert box.prints("cat plain") == CANARY
 

@@ -348,8 +348,8 @@ def test_the_audit_record(caller, box):
     box.ok("true")
     box.do("rm")
     lines = list(map(json.loads, succeed(caller, "log", "--json", box.id).out.splitlines()))
-    expected = """created started finished started limit finished granted applying applied stopped
-        snapshot resumed started finished stopped removed"""
+    expected = """created started finished started limit finished granting granted applying applied
+        stopped snapshot resumed started finished stopped removed"""
     assert [line["event"] for line in lines] == expected.split()
     ends = [(line["command"], line["task_id"], line["status"]) for line in (lines[2], lines[5])]
     assert ends == [(1, "task-7", "completed"), (2, None, "timeout")]

@@ -81,6 +81,7 @@ class TestApply:
     def test_an_edit_on_both_sides_is_a_conflict(self, caller, create, between):
         caller.write("f", "old\n")
         box = create()
+        box.leave_sleeper()
         box.ok("echo first > f")
         if between != "nothing":
             box.do(between)
@@ -90,6 +91,17 @@ class TestApply:
         assert caller.content("f") == "the host's\n" and not present(caller, "other")
         box.do("apply", "--force")
         assert caller.content("f") == "first\nsecond\n"
+
+    def test_after_an_apply_it_follows_the_host_again(self, caller, create):
+        caller.write("f", "old\n")
+        caller.write("gone", "old\n")
+        box = create()
+        box.ok("echo first > f; rm gone; echo unapplied > other")
+        box.do("apply", "--", "f", "gone")
+        caller.write("f", "the host's\n")
+        caller.write("gone", "back\n")
+        assert box.prints("cat f gone other") == "the host's\nback\nunapplied"
+        assert box.changes() == {"other": "added"}
 
     def test_an_edit_on_top_of_the_hosts_is_no_conflict(self, caller, create):
         caller.write("f", "old\n")
@@ -123,11 +135,11 @@ class TestApply:
         assert caller.content("build/mine") == CANARY
 
     def test_a_hidden_file_that_came_later_is_not_replaced(self, caller, box):
-        box.ok("echo inside > .env.test; touch plain")
-        caller.write(".env.test")
+        box.ok("echo inside > .env.test.local; touch plain")
+        caller.write(".env.test.local")
         box.ok("true")
         box.do("apply", "--force")
-        assert caller.content(".env.test") == CANARY and present(caller, "plain")
+        assert caller.content(".env.test.local") == CANARY and present(caller, "plain")
 
     def test_forks(self, caller, create):
         caller.write("deleted")

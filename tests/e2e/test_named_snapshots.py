@@ -121,7 +121,7 @@ class TestWhatIsShared:
     def test_odd_entries(self, box, is_busy):
         box.ok("""
             cd /workspace; mkfifo pipe; ln -s /absent link; truncate -s 1T sparse
-            echo x > one; ln one two; touch -d @1000000000 one; chmod 1777 .
+            echo x > one; ln one two; touch -d @1000000000 one
         """)
         look = "cd /workspace; stat -c '%n %A %s %h %Y' *; stat -c %A . /tmp; ls -s sparse"
         before = box.prints(look)
