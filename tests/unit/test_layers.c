@@ -47,7 +47,7 @@ TEST(folders_merge_and_the_upper_entry_wins)
     assert_int_equal(fchmodat(scratch, "from/p/folder", 04750, 0), 0);
     assert_int_equal(utimensat(scratch, "from/p/both", (struct timespec[]){{5, 0}, {5, 0}}, 0), 0);
     assert_int_equal(merge((struct merging){0}), 0);
-    assert_true(exists("to/p/both/new") && exists("to/p/both/old") && !exists("to/p/fifo"));
+    assert_true(exists("to/p/both/new") && exists("to/p/both/old") && exists("to/p/fifo"));
     assert_int_equal(look("to/p/both").st_mtime, 5);
     assert_int_equal(look("to/p/folder").st_mode, S_IFREG | 0750);
     assert_int_equal(look("to/p/folder").st_size, 7);
