@@ -218,6 +218,16 @@ class TestHiddenFiles:
         assert box.prints("cat plain") == CANARY
 
     @user_only
+    def test_also_from_a_sandbox_that_is_busy_when_they_appear(self, caller, box):
+        box.leave_sleeper()
+        for name in (".env", "plain"):
+            caller.write(name)
+        assert CANARY not in box.run("cat", ".env").stdout
+        assert CANARY not in caller.holdfast("cp", "work:.env", "-").out
+        box.do("stop")
+        assert box.sh("cat .env plain").stdout == CANARY
+
+    @user_only
     def test_also_after_their_folder_was_renamed(self, caller, create):
         caller.write("keys/a.pem")
         caller.write("keys/plain")

@@ -342,14 +342,14 @@ def test_the_audit_record(caller, box):
     box.ok(f"touch made # {CANARY}", "--task-id=task-7")
     box.sh("sleep 30", "--timeout=20ms")
     box.do("grant", "--timeout=30")
-    box.do("apply")
     box.do("stop")
+    box.do("apply")
     box.save("base")
     box.ok("true")
     box.do("rm")
     lines = list(map(json.loads, succeed(caller, "log", "--json", box.id).out.splitlines()))
-    expected = """created started finished started limit finished granting granted applying applied
-        stopped snapshot resumed started finished stopped removed"""
+    expected = """created started finished started limit finished granting granted stopped
+        applying applied snapshot resumed started finished stopped removed"""
     assert [line["event"] for line in lines] == expected.split()
     ends = [(line["command"], line["task_id"], line["status"]) for line in (lines[2], lines[5])]
     assert ends == [(1, "task-7", "completed"), (2, None, "timeout")]

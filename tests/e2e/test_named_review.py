@@ -108,7 +108,7 @@ class TestApply:
         box = create()
         box.ok("cat f")
         caller.write("f", "the host's\n")
-        box.ok("echo more >> f")
+        box.ok("sleep 0.02; echo more >> f")  # Within one tick of the clock, it is a conflict.
         box.do("apply")
         assert caller.content("f") == "the host's\nmore\n"
 

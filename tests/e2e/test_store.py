@@ -99,7 +99,9 @@ class TestChoosing:
 
     @pytest.mark.parametrize("command", ["diff", "apply", "discard", "ls", "log"])
     def test_help_has_an_example(self, caller, command):
-        assert re.search(f"Examples?:\n  holdfast {command}", succeed(caller, command, "--help").out)
+        assert re.search(
+            f"Examples?:\n  holdfast {command}", succeed(caller, command, "--help").out
+        )
         assert "unknown option" in refused(caller, command, "--nonesuch")
 
 
