@@ -137,10 +137,8 @@ static void resume_all(struct init *init)
  */
 static void tell_if_empty(const struct init *init)
 {
-    siginfo_t info;
     struct message message = {.kind = MESSAGE_EMPTY, .value = (int)init->start_count};
-    if (init->plan->is_lasting &&
-        waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 && errno == ECHILD)
+    if (init->plan->is_lasting && !members_has_child())
         channel_send(init->channel, &message, sizeof message, NULL);
 }
 

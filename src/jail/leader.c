@@ -21,6 +21,7 @@ static void report(const struct launch *launch, enum message_kind kind, int valu
         timeradd(&used.ru_utime, &used.ru_stime, &cpu);
         message.spent.cpu_ms = cpu.tv_sec * 1000 + cpu.tv_usec / 1000;
         message.spent.memory_peak_bytes = used.ru_maxrss * 1024;
+        message.spent.leaves_none = launch->request->start.is_tended && !members_has_child();
     }
     channel_send(launch->channel, &message, sizeof message, NULL);
 }

@@ -151,3 +151,9 @@ void members_end(void)
             members_signal(SIGKILL);
     }
 }
+
+bool members_has_child(void)
+{
+    siginfo_t info;
+    return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 || errno != ECHILD;
+}

@@ -38,3 +38,6 @@ void members_signal(int number);
 
 /* Returns when the last has been reaped. The caller is a reaper, with SIGCHLD blocked. */
 void members_end(void);
+
+/* Has this process a child, dead or alive? */
+bool members_has_child(void);

@@ -79,6 +79,7 @@ struct spent {
     uint64_t bytes_wanted; /* the largest reservation so far */
     int64_t cpu_ms;        /* these two of a tended command, or else -1 */
     int64_t memory_peak_bytes;
+    bool leaves_none; /* from a leader: none of its processes runs on */
 };
 
 struct message {

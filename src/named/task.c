@@ -90,7 +90,7 @@ static int send_to_init(struct warden *warden, struct task *task, struct error *
     };
     int status = jail_start(&warden->sandbox.jail, &command, error);
     warden->start_count += status == 0;
-    warden->has_processes |= status == 0;
+    warden->open_starts += status == 0;
     return status;
 }
 

@@ -39,7 +39,7 @@ void task_start_counting(struct warden *warden, struct task *task)
     if (warden->running_count == 1) {
         watch->tasks_peak = 0;
         watch->next_sample_ms = larger(watch->next_count_ms, task->started_ms + FIRST_SAMPLE_MS);
-        if (warden->has_processes) /* Short commands, one after another, must not put it off. */
+        if (warden->open_starts > 0) /* Short commands, one after another, must not put it off. */
             watch->next_sample_ms = watch->next_count_ms;
     }
     watch_count_hits(watch, task->hits);
@@ -133,7 +133,7 @@ void warden_check_limits(struct warden *warden)
 {
     struct watch *watch = &warden->watch;
     uint64_t samples = watch->samples;
-    enum limit limit = warden->has_processes ? watch_check(watch) : LIMIT_NONE;
+    enum limit limit = warden->open_starts > 0 ? watch_check(watch) : LIMIT_NONE;
     if (limit != LIMIT_NONE)
         answer_hit(warden, limit);
     bool has_census = watch->samples != samples;

@@ -27,7 +27,7 @@ static size_t count_in(const struct warden *warden, enum phase first, enum phase
 
 bool warden_is_quiet(const struct warden *warden)
 {
-    return count_in(warden, PHASE_PAUSING, PHASE_ENDED) == 0 && !warden->has_processes;
+    return count_in(warden, PHASE_PAUSING, PHASE_ENDED) == 0 && warden->open_starts == 0;
 }
 
 static void note_pause(struct warden *warden)
@@ -58,6 +58,17 @@ static void follow_pause(struct warden *warden)
             warden->tasks[i]->due_ms += length_ms;
 }
 
+/* Init's word comes after the result, too late for a caller who at once wants a quiet sandbox. */
+static void count_open_starts(struct warden *warden, const struct message *message)
+{
+    if (message->kind == MESSAGE_EXITED && message->spent.leaves_none && warden->open_starts > 0)
+        warden->open_starts--;
+    if (message->kind == MESSAGE_EMPTY && (uint32_t)message->value == warden->start_count) {
+        warden->open_starts = 0;
+        warden_check_disk(warden);
+    }
+}
+
 static void take_message(struct warden *warden)
 {
     struct message message;
@@ -69,10 +80,7 @@ static void take_message(struct warden *warden)
     }
     if (message.kind == MESSAGE_PAUSE)
         note_pause(warden);
-    if (message.kind == MESSAGE_EMPTY && (uint32_t)message.value == warden->start_count) {
-        warden->has_processes = false;
-        warden_check_disk(warden);
-    }
+    count_open_starts(warden, &message);
     bool is_end = message.kind == MESSAGE_EXITED || message.kind == MESSAGE_FAILED;
     for (size_t i = 0; is_end && i < LANGUAGE_COUNT; i++)
         if (warden->interpreters[i].process == message.command)
@@ -141,7 +149,7 @@ static void begin_waiting_tasks(struct warden *warden)
         warden->must_stop = has_more_to_hide(warden) || has_more_to_guard(warden);
         if (warden->must_stop)
             return;
-        if (warden->running_count == 0 && warden->has_processes)
+        if (warden->running_count == 0 && warden->open_starts > 0)
             uplink_flush(&warden->sandbox.uplink);
         record_interval(warden);
         if (!task->start.is_errand) {
@@ -174,7 +182,7 @@ static uint64_t idle_due_ms(const struct warden *warden)
 static uint64_t next_due_ms(const struct warden *warden)
 {
     uint64_t due = idle_due_ms(warden);
-    if (warden->has_processes)
+    if (warden->open_starts > 0)
         due = smaller(due, watch_due_ms(&warden->watch));
     if (has_unrecorded(warden))
         due = smaller(due, warden->recorded_ms + RECORD_EVERY_MS);
@@ -255,7 +263,7 @@ void warden_serve(struct warden *warden)
             record_interval(warden);
     }
     close_fd(&warden->listener);
-    if (!warden->owes_notice && !warden->has_lost_init && !warden->has_processes)
+    if (!warden->owes_notice && !warden->has_lost_init && warden->open_starts == 0)
         warden->has_marked_life = ftruncate(warden->life, 0) < 0;
     jail_end(&warden->sandbox.jail);
     uplink_finish(&warden->sandbox.uplink, false);

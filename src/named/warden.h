@@ -83,7 +83,7 @@ struct warden {
     struct lingerers linger;
     uint32_t numbers_given;
     uint32_t start_count;  /* sent to init */
-    bool has_processes;    /* or may have; only then is there anything to sample */
+    uint32_t open_starts;  /* those that may have processes; else there is nothing to sample */
     struct strings hidden; /* of the user's files, when it started */
     uint64_t recorded_ms;  /* when the background last went on record */
     bool has_marked_life;
