@@ -186,7 +186,9 @@ static void reap_children(struct init *init)
             leader_end_orphans(pid);
         struct message exited = {
             .kind = MESSAGE_EXITED, .command = command->number, .value = status};
-        exited.spent = (struct spent){init->calls->largest_reservation, -1, -1};
+        exited.spent = (struct spent){.bytes_wanted = init->calls->largest_reservation,
+                                      .cpu_ms = -1,
+                                      .memory_peak_bytes = -1};
         if (!command->reports_itself || status != 0)
             channel_send(init->channel, &exited, sizeof exited, NULL);
         if (command->is_last && !command->reports_itself && status == 0)
