@@ -84,6 +84,26 @@ void text_append_lines(struct buffer *out, const char *text, size_t length)
     }
 }
 
+void text_append_word(struct buffer *out, const char *text)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+:@,=";
+    const char *quote = text[0] && !text[strspn(text, plain)] ? "" : "'";
+    buffer_append_text(out, quote);
+    for (; *text; text++)
+        buffer_append(out, *text == '\'' ? "'\\''" : text, *text == '\'' ? 4 : 1);
+    buffer_append_text(out, quote);
+}
+
+bool text_is_utf8(const char *text)
+{
+    uint32_t c;
+    for (size_t left = strlen(text), size; left > 0; text += size, left -= size)
+        if ((size = utf8_decode(text, left, &c)) == 0)
+            return false;
+    return true;
+}
+
 bool starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

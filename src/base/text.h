@@ -21,6 +21,11 @@ void text_append_lines(struct buffer *out, const char *text, size_t length);
 /* Is this a control character, or one that changes the direction of text? */
 bool can_drive_terminal(uint32_t c);
 
+/* Appends `text` as one word of a shell's command line. */
+void text_append_word(struct buffer *out, const char *text);
+
+bool text_is_utf8(const char *text);
+
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
 

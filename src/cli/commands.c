@@ -35,7 +35,8 @@ const struct command commands[] = {
                              "holdfast run --secret API_TOKEN@api.example.com -- node agent.js",
                              "holdfast run --allow '*.example.org' -- make"),
         .operands = OPERANDS_COMMAND_LINE,
-        .offers = OFFER_POLICY | OFFER_REPORT | OFFER_OWNER | OFFER_RESULT | OFFER_OUTPUT,
+        .offers =
+            OFFER_POLICY | OFFER_REPORT | OFFER_OWNER | OFFER_RESULT | OFFER_OUTPUT | OFFER_TRACE,
         .run_for_outcome = command_run,
     },
     {
@@ -51,8 +52,8 @@ const struct command commands[] = {
         .examples = EXAMPLES("holdfast eval 'sum(range(10))'",
                              "holdfast eval --in work --lang javascript 'let total = 1'"),
         .operands = OPERANDS_WORD,
-        .offers =
-            OFFER_POLICY | OFFER_REPORT | OFFER_OWNER | OFFER_RESULT | OFFER_OUTPUT | OFFER_CODE,
+        .offers = OFFER_POLICY | OFFER_REPORT | OFFER_OWNER | OFFER_RESULT | OFFER_OUTPUT |
+                  OFFER_TRACE | OFFER_CODE,
         .run_for_outcome = command_eval,
     },
     {
@@ -261,6 +262,48 @@ const struct command commands[] = {
         .operands = OPERANDS_PLACE,
         .uses_state = true,
         .run = command_ls,
+    },
+    {
+        .name = "why",
+        .job = "Say whether a policy allows something, and by which rule",
+        .usage = "[OPTIONS] read|write|exec|connect TARGET",
+        .summary =
+            "Answers for a path, a program or [METHOD ]HOST[:PORT][/PATH], as a run with these "
+            "options\n"
+            "would. It runs and sends nothing. Exits 0 if it is allowed, and 1 if it is refused.",
+        .examples = EXAMPLES("holdfast why read ~/.ssh/config",
+                             "holdfast why --policy policy.yaml connect api.example.com"),
+        .operands = OPERANDS_QUESTION,
+        .offers = OFFER_POLICY | OFFER_REPORT,
+        .run_with_options = command_why,
+    },
+    {
+        .name = "learn",
+        .job = "Run a command confined, and print a policy for what it tried",
+        .usage = "[OPTIONS] [--] COMMAND [ARG...]",
+        .summary =
+            "Runs a command under these options, and prints them as a policy with what it was "
+            "refused\n"
+            "added. Read that, and run it again with --policy until the command succeeds. The\n"
+            "command's stdout goes to stderr. Exits 0 if it printed a policy.",
+        .examples =
+            EXAMPLES("holdfast learn -- python3 analyse.py > policy.yaml",
+                     "holdfast learn --policy policy.yaml -- python3 analyse.py > next.yaml"),
+        .operands = OPERANDS_COMMAND_LINE,
+        .offers = OFFER_POLICY | OFFER_REPORT,
+        .run_with_options = command_learn,
+    },
+    {
+        .name = "verify",
+        .job = "Prove that a policy contains, on this machine",
+        .usage = "[OPTIONS]",
+        .summary =
+            "Runs probes under this policy, against canaries and loopback listeners of its own, "
+            "and\n"
+            "prints a checklist. Nothing is sent to any other host. Exits 1 if a check fails.",
+        .examples = EXAMPLES("holdfast verify --policy policy.yaml --junit report.xml"),
+        .offers = OFFER_POLICY | OFFER_REPORT | OFFER_JUNIT,
+        .run_with_options = command_verify,
     },
     {
         .name = "log",

@@ -32,8 +32,9 @@ enum operands {
     OPERANDS_NAME,         /* of a sandbox */
     OPERANDS_NAME_AND_WORD,
     OPERANDS_NAME_AND_COMMAND_LINE,
-    OPERANDS_PLACE,  /* [NAME:PATH] */
-    OPERANDS_PLACES, /* two, each a PATH or a NAME:PATH */
+    OPERANDS_PLACE,    /* [NAME:PATH] */
+    OPERANDS_QUESTION, /* a verb and its target */
+    OPERANDS_PLACES,   /* two, each a PATH or a NAME:PATH */
 };
 
 /* The groups of options.c's options that a command takes. */
@@ -46,6 +47,8 @@ enum offer {
     OFFER_CODE = 1 << 5,
     OFFER_CREATE = 1 << 6,
     OFFER_EXEC = 1 << 7,
+    OFFER_TRACE = 1 << 8,
+    OFFER_JUNIT = 1 << 9,
     OFFER_OWNER = 1 << 10,
     OFFER_POLICY = OFFER_FIELDS | OFFER_POLICY_FILE,
 };
@@ -101,7 +104,10 @@ command_handler command_snapshot_save;
 command_handler command_stop;
 options_handler command_create;
 options_handler command_grant;
+options_handler command_learn;
 options_handler command_mcp;
+options_handler command_verify;
+options_handler command_why;
 options_handler command_policy_show;
 outcome_handler command_eval;
 outcome_handler command_exec;

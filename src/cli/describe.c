@@ -18,6 +18,7 @@ static const char *const operand_names[] = {
     [OPERANDS_NAME_AND_WORD] = "id",
     [OPERANDS_NAME_AND_COMMAND_LINE] = "id_and_paths",
     [OPERANDS_PLACE] = "none",
+    [OPERANDS_QUESTION] = "file",
     [OPERANDS_PLACES] = "file",
 };
 

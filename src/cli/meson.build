@@ -1,5 +1,5 @@
 cli = declare_dependency(
-    dependencies: [doctor, mcp],
+    dependencies: [advice, doctor, mcp, verify],
     link_with: static_library(
         'cli',
         'apply.c',
@@ -9,6 +9,7 @@ cli = declare_dependency(
         'doctor.c',
         'help.c',
         'kept.c',
+        'learn.c',
         'log.c',
         'mcp.c',
         'notebook.c',
@@ -23,8 +24,10 @@ cli = declare_dependency(
         'sets.c',
         'snapshots.c',
         'usage.c',
+        'verify.c',
+        'why.c',
         'words.c',
-        dependencies: [doctor, mcp],
+        dependencies: [advice, doctor, mcp, verify],
     ),
 )
 cli_main = files('main.c')

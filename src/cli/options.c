@@ -23,7 +23,6 @@ enum action {
     ACTION_SWITCH,
     ACTION_DISCARD,
     ACTION_INPUT,
-    ACTION_PLANNED,
 };
 
 #define AT(member) offsetof(struct options, member)
@@ -61,6 +60,10 @@ static const struct control {
      "End the sandbox, and remove it, when this process exits"},
     {"cwd", NULL, "FOLDER", ACTION_TEXT, OFFER_EXEC, AT(folder),
      "Start in this folder of the sandbox"},
+    {"trace", NULL, NULL, ACTION_SWITCH, OFFER_TRACE, AT(trace),
+     "List the reads and writes that were refused among the denials"},
+    {"junit", NULL, "FILE", ACTION_TEXT, OFFER_JUNIT, AT(junit_file),
+     "Also write the checklist to FILE as JUnit XML"},
     {"task-id", NULL, "ID", ACTION_TEXT, OFFER_RESULT, AT(task_id),
      "Label the run in the audit record"},
     {"json", NULL, NULL, ACTION_SWITCH, OFFER_REPORT, AT(json),
@@ -69,7 +72,7 @@ static const struct control {
      "Write a run's result to FILE as JSON, and let the command's output pass"},
     {"quiet", "-q", NULL, ACTION_SWITCH, ALWAYS, AT(quiet), "Leave out holdfast's own notices"},
     {"help", "-h", NULL, ACTION_SWITCH, ALWAYS, AT(help), "Show this help"},
-    {"trace", NULL, NULL, ACTION_PLANNED, ALWAYS, 0, NULL},
+
 };
 
 /* The keys that one command of a named sandbox may have its own value of. */
@@ -92,7 +95,7 @@ static bool offers_field(unsigned offers, const struct field *field)
 
 static bool offers_control(unsigned offers, const struct control *control)
 {
-    return control->action != ACTION_PLANNED && (offers & control->offer);
+    return offers & control->offer;
 }
 
 static const struct control *find_control(const char *name)
@@ -156,7 +159,7 @@ static int check_option(const struct command *command, const struct option *opti
     const struct control *control = option->control;
     if (!control && !option->field)
         return refuse_unknown(command->offers, option->name, error);
-    if (control ? control->action == ACTION_PLANNED : field_is_planned(option->field))
+    if (!control && field_is_planned(option->field))
         return refuse(error, "%s: " NOT_AVAILABLE, option->name);
     if (!control && !offers_field(command->offers, option->field))
         return refuse(error,
@@ -195,13 +198,21 @@ static bool has_subject(const struct command *command)
     return command->operands != OPERANDS_NONE && command->operands != OPERANDS_COMMAND_LINE;
 }
 
-/* Passes over the subject if it comes next, and notes it. Returns true if an option follows. */
-static bool find_option(const struct command *command, char ***words, const char **subject)
+/* Where the next word that is no option belongs, or NULL if it is the first of the operands. */
+static const char **free_slot(struct options *options)
 {
-    if (has_subject(command) && !*subject && **words && !is_option(**words) &&
-        strcmp(**words, "--") != 0)
-        *subject = *(*words)++;
-    return is_option(**words);
+    if (has_subject(options->command) && !options->subject)
+        return &options->subject;
+    return options->command->operands == OPERANDS_QUESTION && !options->target ? &options->target
+                                                                               : NULL;
+}
+
+/* Takes the words that options may follow. Returns true if one does. */
+static bool find_option(struct options *options, char ***words)
+{
+    while (free_slot(options) && **words && !is_option(**words) && strcmp(**words, "--") != 0)
+        *free_slot(options) = *(*words)++;
+    return **words && is_option(**words);
 }
 
 /* Reads on after a fault, since a later option may say how to report it. The first one is kept. */
@@ -209,7 +220,7 @@ static int read_controls(struct options *options, char **words, struct error *er
 {
     const struct command *command = options->command;
     int first_status = 0;
-    while (find_option(command, &words, &options->subject)) {
+    while (find_option(options, &words)) {
         struct option option;
         struct error later_error;
         struct error *report = first_status < 0 ? &later_error : error;
@@ -225,9 +236,9 @@ static int read_controls(struct options *options, char **words, struct error *er
     bool runs_command = command->operands == OPERANDS_NAME_AND_COMMAND_LINE;
     if (first_status < 0 || !has_subject(command))
         return first_status;
-    if (!options->subject && *options->operands && !runs_command)
-        options->subject = *options->operands++;
-    if (!options->subject)
+    while (free_slot(options) && *options->operands && !runs_command)
+        *free_slot(options) = *options->operands++;
+    if (free_slot(options))
         return refuse(error, "something is missing. Usage: %s", usage_line(command).text);
     if (*options->operands && !runs_command)
         return refuse(error, "unexpected '%s'. Usage: %s", *options->operands,
@@ -279,8 +290,8 @@ static int apply_flag(struct policy *policy, const struct option *option, struct
 
 static int apply_flags(const struct options *options, struct policy *policy, struct error *error)
 {
-    const char *subject = NULL;
-    for (char **words = options->words; find_option(options->command, &words, &subject);) {
+    struct options again = {.command = options->command};
+    for (char **words = options->words; find_option(&again, &words);) {
         struct option option;
         words = read_option(words, &option);
         if (apply_flag(policy, &option, error) < 0)
@@ -291,10 +302,10 @@ static int apply_flags(const struct options *options, struct policy *policy, str
 
 int options_lay_over(const struct options *options, struct policy *policy, struct error *error)
 {
-    /* A lasting sandbox's commands each come with streams of their own. */
-    bool is_interactive = !(options->command->offers & OFFER_CREATE) &&
-                          options->command->operands != OPERANDS_NAME && isatty(STDIN_FILENO) &&
-                          isatty(STDOUT_FILENO);
+    /* These are for commands that will have other streams than ours. */
+    bool is_for_later = (options->command->offers & (OFFER_CREATE | OFFER_JUNIT)) ||
+                        options->command->operands == OPERANDS_NAME;
+    bool is_interactive = !is_for_later && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
     int status = apply_flags(options, policy, error);
     return status < 0 ? status : policy_finish(policy, is_interactive, error);
 }

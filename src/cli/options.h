@@ -20,12 +20,15 @@ struct options {
     const char *idle;
     const char *owner;
     const char *folder;
+    const char *junit_file;
+    bool trace;
     bool overwrite;
     bool insist_on_workdir; /* --workdir was typed; neither --rm nor a policy file counts */
     bool json;
     bool quiet;
     bool help;
     const char *subject; /* the name or code of a command that has one, which options may follow */
+    const char *target;  /* the second such word, of `why` */
     char *
         *operands; /* from the first other word that is no option, or after "--"; ends with NULL */
 };

@@ -44,27 +44,26 @@ int open_host_folder(const struct options *options, const char *given, char *rea
                             error);
 }
 
-/* Before the run: a bad path must stop it, and no command must choose where this leads. */
-static int open_result_file(const struct options *options, struct error *error)
+int open_report_file(const struct options *options, const char *flag, const char *named,
+                     struct error *error)
 {
-    const char *named = options->result_file;
     char parent[PATH_MAX];
     char real[PATH_MAX];
     if (path_join(parent, "", named) < 0)
-        return refuse(error, "--result: the path is too long");
+        return refuse(error, "%s: the path is too long", flag);
     path_drop_last(parent);
     bool is_descriptor = is_one_of(named, (const char *[]){"/dev/stdout", "/dev/stderr", NULL}) ||
                          path_within(named, "/dev/fd") || path_within(named, "/proc/self/fd");
     bool is_plain = !is_descriptor && (!parent[0] || access(parent, F_OK) == 0);
     auto_close int folder = is_plain ? open_host_folder(options, parent, real, error) : -1;
     if (is_plain && folder < 0)
-        return error_prefix(error, "--result");
+        return error_prefix(error, "%s", flag);
     int flags = O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC;
     int fd = is_plain        ? openat(folder, path_last(named), flags | O_NOFOLLOW, 0666)
              : is_descriptor ? open(named, flags, 0666)
                              : -1;
     if (fd < 0)
-        return refuse(error, "--result: cannot write %s: %s", named,
+        return refuse(error, "%s: cannot write %s: %s", flag, named,
                       errno == ELOOP ? "it is a link. Give the file's real path" : strerror(errno));
     return fd;
 }
@@ -79,7 +78,7 @@ static int write_result(const struct outcome *outcome, int fd)
     return status;
 }
 
-static void tell_person(const struct outcome *outcome, bool quiet)
+void outcome_tell_person(const struct outcome *outcome, bool quiet)
 {
     const char *message = json_text(outcome->result, "message");
     /* That nothing ran, or that work was lost, is an error and no notice. */
@@ -112,7 +111,7 @@ static int report(const struct options *options, const struct outcome *outcome, 
     if ((!options->json || outcome_ran_nothing(outcome)) && stderr_has_room(outcome)) {
         if (!options->json && (options->command->offers & OFFER_CODE))
             delivered &= notebook_show(options, outcome->result) == 0;
-        tell_person(outcome, options->quiet);
+        outcome_tell_person(outcome, options->quiet);
     }
     return delivered || outcome->exit_code != 0 ? outcome->exit_code : EXIT_FAILURE;
 }
@@ -140,8 +139,10 @@ int invoke_for_outcome(const struct command *command, char **words)
         return 0;
     }
     struct error later; /* The first fault is the one to report. */
-    auto_close int result_file =
-        options.result_file ? open_result_file(&options, status < 0 ? &later : &error) : -1;
+    auto_close int result_file = options.result_file
+                                     ? open_report_file(&options, "--result", options.result_file,
+                                                        status < 0 ? &later : &error)
+                                     : -1;
     if (options.result_file && result_file < 0)
         status = result_file;
     auto_outcome struct outcome outcome = {0};

@@ -13,4 +13,11 @@ int invoke_for_outcome(const struct command *command, char **words);
 int open_host_folder(const struct options *options, const char *given, char *real,
                      struct error *error);
 
+/* Before the run: a bad path must stop it, and no command must choose where this leads. */
+int open_report_file(const struct options *options, const char *flag, const char *named,
+                     struct error *error);
+
 enum output_mode output_mode_of(const struct options *options);
+
+/* Its message and notices, on stderr. */
+void outcome_tell_person(const struct outcome *outcome, bool quiet);

@@ -32,6 +32,7 @@ static int run_fresh(const struct options *options, struct cell *cell, struct ou
         .output_folder = options->output_folder,
         .overwrite = options->overwrite,
         .owner = owner.pid ? &owners_end : NULL,
+        .is_traced = options->trace,
         .task_id = options->task_id,
         .output = output_mode_of(options),
     };
@@ -174,6 +175,8 @@ int command_eval(const struct options *options, struct outcome *outcome, struct 
         return -error->code;
     if (options->sandbox && options->owner)
         return refuse(error, "with --in, give --owner to `holdfast create`");
+    if (options->sandbox && options->trace)
+        return refuse(error, "--trace needs a fresh sandbox. Leave out --in");
     if (options->sandbox)
         return eval_in_sandbox(options, language, &code, outcome, error);
     auto_cell struct cell cell;

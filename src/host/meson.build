@@ -4,6 +4,7 @@ host = declare_dependency(
         'host',
         'caller.c',
         'certificates.c',
+        'executable.c',
         'git.c',
         'gitconfig.c',
         'mounts.c',

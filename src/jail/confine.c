@@ -13,6 +13,7 @@
 #include "jail/filter.h"
 #include "jail/keeper.h"
 #include "jail/landlock.h"
+#include "jail/observer.h"
 #include "jail/privileges.h"
 #include "jail/procstat.h"
 
@@ -168,7 +169,7 @@ static int restrict_files(struct confinement *self, struct error *error)
 static int load_filter(struct confinement *self, struct error *error)
 {
     self->calls.writes_host = plan_has(self->root.plan, MOUNT_WRITE);
-    self->calls.listener = filter_load(filter_program(plan_has_layers(self->root.plan)));
+    self->calls.listener = observer_load_filter(self->root.plan);
     if (self->calls.listener < 0)
         return fail(error, -self->calls.listener, "cannot load the system-call filter");
     filter_hasten(self->calls.listener);

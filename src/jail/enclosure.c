@@ -2,8 +2,8 @@
 
 #include "base/channel.h"
 #include "base/tree.h"
-#include "jail/filter.h"
 #include "jail/landlock.h"
+#include "jail/observer.h"
 #include "jail/patches.h"
 
 /* A rule for /proc would show every process, so only the command's first sees these of its own. */
@@ -28,10 +28,11 @@ int enclosure_furnish(const struct plan *plan, struct error *error)
                       : move_fd(&scratch);
 }
 
+/* Init's own rules hold for the command too, so those must not keep a program from starting. */
 static int allow_path(int ruleset, int folder, const char *path, enum opening_kind kind)
 {
     auto_close int fd = or_errno(openat(folder, path, O_PATH | O_CLOEXEC));
-    return fd == -ENOENT ? 0 : fd < 0 ? fd : landlock_allow(ruleset, fd, kind);
+    return fd == -ENOENT ? 0 : fd < 0 ? fd : landlock_allow(ruleset, fd, kind, true);
 }
 
 static int allow_openings(int ruleset, const struct plan *plan, bool only_writable,
@@ -45,11 +46,13 @@ static int allow_openings(int ruleset, const struct plan *plan, bool only_writab
         /* One that has gone since, or that the caller cannot reach either, opens nothing. */
         int status = fd == -ENOENT || fd == -EACCES ? 0
                      : fd < 0                       ? fd
-                                                    : landlock_allow(ruleset, fd, opening->kind);
+                                                    : landlock_allow(ruleset, fd, opening->kind,
+                                                                     only_writable || !plan->limits_programs);
         if (status < 0)
             return fail(error, -status, "cannot give Landlock a rule for %s", opening->path);
     }
-    return 0;
+    int status = only_writable ? 0 : landlock_allow_programs(ruleset, plan);
+    return status < 0 ? fail(error, -status, "cannot give Landlock a rule for a program") : 0;
 }
 
 static int restrict_init(const struct plan *plan, struct error *error)
@@ -94,10 +97,10 @@ int enclosure_enter(const struct enclosure *enclosure, int terminal)
     for (size_t i = 0; status == 0 && i < COUNT_OF(own_proc_entries); i++)
         status = allow_path(ruleset, self, own_proc_entries[i], OPENING_READ);
     if (status == 0 && terminal >= 0)
-        status = landlock_allow(ruleset, terminal, OPENING_DEVICE);
+        status = landlock_allow(ruleset, terminal, OPENING_DEVICE, false);
     if (status == 0)
         status = landlock_enforce(ruleset);
-    auto_close int listener = status < 0 ? status : filter_load(filter_without_namespaces());
+    auto_close int listener = status < 0 ? status : observer_load_filter(enclosure->plan);
     return listener < 0 ? listener
                         : channel_send(enclosure->arrivals[1], "", 1, &(struct fds){{listener}, 1});
 }

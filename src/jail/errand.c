@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "jail/probes.h"
 
 /* What stands for "no plain file or folder". */
 #define NOT_PLAIN ENOTSUP
@@ -99,6 +100,8 @@ int errand_run(char *const *arguments)
         {ERRAND_READ, read_out}, {ERRAND_WRITE, write_in}, {ERRAND_LIST, list},
         {ERRAND_PACK, pack},     {ERRAND_UNPACK, unpack},
     };
+    if (starts_with(arguments[0], PROBE_PREFIX))
+        return probe_run(arguments);
     int status = -EINVAL;
     for (size_t i = 0; i < COUNT_OF(jobs); i++)
         if (strcmp(arguments[0], jobs[i].name) == 0 && arguments[1])

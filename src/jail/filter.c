@@ -1,6 +1,6 @@
 #include "jail/filter.h"
 
-#include <linux/seccomp.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
@@ -23,6 +23,30 @@ struct sock_fprog filter_program(bool watch_renames)
 struct sock_fprog filter_without_namespaces(void)
 {
     return (struct sock_fprog){COUNT_OF(flat_filter), (struct sock_filter *)flat_filter};
+}
+
+/* These are all the instructions that libseccomp writes. */
+uint32_t filter_judge(struct sock_fprog program, const struct seccomp_data *call)
+{
+    uint32_t value = 0;
+    for (const struct sock_filter *step = program.filter; step < program.filter + program.len;
+         step++) {
+        if (step->code == (BPF_LD | BPF_W | BPF_ABS) && step->k <= sizeof *call - sizeof value)
+            memcpy(&value, (const char *)call + step->k, sizeof value);
+        else if (step->code == (BPF_ALU | BPF_AND | BPF_K))
+            value &= step->k;
+        else if (step->code == (BPF_JMP | BPF_JA))
+            step += step->k;
+        else if (step->code == (BPF_JMP | BPF_JEQ | BPF_K))
+            step += value == step->k ? step->jt : step->jf;
+        else if (step->code == (BPF_JMP | BPF_JGE | BPF_K))
+            step += value >= step->k ? step->jt : step->jf;
+        else if (step->code == (BPF_JMP | BPF_JGT | BPF_K))
+            step += value > step->k ? step->jt : step->jf;
+        else
+            return step->code == (BPF_RET | BPF_K) ? step->k : SECCOMP_RET_KILL_PROCESS;
+    }
+    return SECCOMP_RET_KILL_PROCESS;
 }
 
 static int load(const struct sock_fprog *program, unsigned flags)

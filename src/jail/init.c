@@ -12,6 +12,7 @@
 #include "jail/filter.h"
 #include "jail/leader.h"
 #include "jail/members.h"
+#include "jail/observer.h"
 #include "jail/spawn.h"
 
 enum {
@@ -89,7 +90,8 @@ static void start_command(struct init *init, const struct message *request, int 
     init->start_count++;
     bool has_room = init->listener_count + COMMANDS_MAX < LISTENERS_MAX;
     struct command *slot = has_room ? find_command(init, 0) : NULL;
-    pid_t pid = slot ? spawn_command(init->channel, request, words, init->enclosure) : -EAGAIN;
+    pid_t pid =
+        slot ? spawn_command(init->channel, request, words, init->plan, init->enclosure) : -EAGAIN;
     if (pid > 0) {
         *slot = (struct command){pid, request->command, start_has_leader(start), start->is_last,
                                  start->is_tended};
@@ -280,6 +282,8 @@ static void answer_call(struct init *init, size_t index, short events)
         close(init->listeners[index]); /* The last process under the filter has gone. */
         init->listeners[index] = init->listeners[--init->listener_count];
     } else if (notification_receive(init->listeners[index], &call) >= 0) {
+        if (observer_answer(init->plan, init->channel, &call))
+            return;
         if (init->enclosure)
             broker_answer(init->calls, &call);
         else

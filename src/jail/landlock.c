@@ -93,7 +93,7 @@ int landlock_make_ruleset(void)
     return or_errno(syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0));
 }
 
-int landlock_allow(int ruleset, int fd, enum opening_kind kind)
+int landlock_allow(int ruleset, int fd, enum opening_kind kind, bool may_start)
 {
     static const uint64_t accesses[] = {
         [OPENING_LIST] = LANDLOCK_ACCESS_FS_READ_DIR,
@@ -105,7 +105,22 @@ int landlock_allow(int ruleset, int fd, enum opening_kind kind)
     if (fstat(fd, &info) < 0)
         return negative_errno();
     uint64_t access = accesses[kind] & everything_known(landlock_version()).handled_access_fs;
+    if (!may_start)
+        access &= ~LANDLOCK_ACCESS_FS_EXECUTE;
     return allow_handle(ruleset, fd, S_ISDIR(info.st_mode) ? access : access & ACCESS_FOR_FILES);
+}
+
+int landlock_allow_programs(int ruleset, const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->program_count; i++) {
+        const struct program *program = &plan->programs[i];
+        int status = program->kind == PROGRAM_LIBRARIES
+                         ? 0
+                         : allow(ruleset, program->path, LANDLOCK_ACCESS_FS_EXECUTE);
+        if (status < 0 && status != -ENOENT && status != -ELOOP && status != -ENOTDIR)
+            return status;
+    }
+    return 0;
 }
 
 int landlock_enforce(int ruleset)
@@ -148,13 +163,15 @@ int landlock_restrict_to_reading(const struct strings *paths, struct error *erro
 
 int landlock_restrict(const struct plan *plan, struct error *error)
 {
-    struct ruleset handled = everything_known(landlock_version());
+    uint64_t usable = everything_known(landlock_version()).handled_access_fs;
+    if (plan->limits_programs)
+        usable &= ~LANDLOCK_ACCESS_FS_EXECUTE;
     auto_close int ruleset = landlock_make_ruleset();
     /* One rule on the sandbox's own root. A rule on a host folder would hold outside it too. */
-    int status = ruleset < 0 ? ruleset : allow(ruleset, "/", ACCESS_READ);
+    int status = ruleset < 0 ? ruleset : allow(ruleset, "/", ACCESS_READ & usable);
     for (size_t i = 0; status == 0 && i < plan->count; i++) {
         const struct mount *mount = plan->mounts[i];
-        status = allow(ruleset, mount->inside, access_to(mount) & handled.handled_access_fs);
+        status = allow(ruleset, mount->inside, access_to(mount) & usable);
     }
-    return enforce(ruleset, status, error);
+    return enforce(ruleset, status < 0 ? status : landlock_allow_programs(ruleset, plan), error);
 }

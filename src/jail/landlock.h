@@ -27,5 +27,6 @@ int landlock_forbid_writing(void);
 
 /* For rules on the host's own paths. These return a descriptor or 0, or a negative errno. */
 int landlock_make_ruleset(void);
-int landlock_allow(int ruleset, int fd, enum opening_kind kind);
+int landlock_allow(int ruleset, int fd, enum opening_kind kind, bool may_start);
+int landlock_allow_programs(int ruleset, const struct plan *plan);
 int landlock_enforce(int ruleset);

@@ -11,6 +11,7 @@
 #include "base/path.h"
 #include "jail/errand.h"
 #include "jail/landlock.h"
+#include "jail/observer.h"
 
 enum {
     EXIT_NOT_EXECUTED = 127
@@ -29,19 +30,35 @@ static void require(const struct launch *launch, bool has_worked)
         launch_give_up(launch, MESSAGE_NOT_EXECUTED, errno);
 }
 
-static bool program_exists(const char *name)
+/* The file that execvp will try first, in PATH_MAX bytes. */
+static bool find_program(const char *name, char *path)
 {
     if (strchr(name, '/'))
-        return access(name, F_OK) == 0;
+        return path_join(path, "", name) == 0 && access(path, F_OK) == 0;
     for (const char *folders = getenv("PATH"); name[0] && folders;) {
-        char path[PATH_MAX];
         const char *end = strchrnul(folders, ':');
+        struct stat info; /* access would say no to all on a noexec mount */
         if (path_format(path, "%.*s/%s", (int)(end - folders), folders, name) == 0 &&
-            access(path, X_OK) == 0)
+            stat(path, &info) == 0 && S_ISREG(info.st_mode) &&
+            (info.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
             return true;
         folders = *end ? end + 1 : NULL;
     }
     return false;
+}
+
+/* The filter does not show holdfast's own calls to init, so this one is observed here. */
+static void observe_start(const struct launch *launch)
+{
+    char path[PATH_MAX];
+    const char *name = launch->words->arguments[0];
+    struct observer observer = {launch->plan, launch->channel, launch->request->command};
+    if (launch->request->start.is_errand || !observer_is_wanted(launch->plan))
+        return;
+    bool is_found = find_program(name, path);
+    if ((is_found || strchr(name, '/')) &&
+        !observer_see_start(&observer, launch->words->folder[0], is_found ? path : name))
+        launch_give_up(launch, MESSAGE_NOT_EXECUTED, EACCES);
 }
 
 static void take_place(const struct launch *launch)
@@ -73,6 +90,7 @@ static void finish_confinement(const struct launch *launch)
 static _Noreturn void execute(const struct launch *launch)
 {
     take_place(launch);
+    observe_start(launch);
     finish_confinement(launch);
     require(launch, launch->control < 0 || (dup2(launch->control, CONTROL_FD) >= 0 &&
                                             fcntl(CONTROL_FD, F_SETFD, 0) == 0));
@@ -88,7 +106,8 @@ static _Noreturn void execute(const struct launch *launch)
     execvp(arguments[0], arguments);
     int code = errno;
     launch_give_up(launch, MESSAGE_NOT_EXECUTED,
-                   code == ENOENT && program_exists(arguments[0]) ? ELIBACC : code);
+                   code == ENOENT && find_program(arguments[0], (char[PATH_MAX]){0}) ? ELIBACC
+                                                                                     : code);
 }
 
 pid_t launch_fork(const struct launch *launch)

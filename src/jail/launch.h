@@ -19,6 +19,7 @@ struct launch {
     int channel;
     const struct message *request;
     const struct words *words;
+    const struct plan *plan;
     struct enclosure *enclosure; /* NULL in a container */
     int terminal;                /* its inner end, or -1 */
     int control;                 /* likewise */

@@ -51,6 +51,11 @@ int tree_create(const char *type, const char *const *options, uint64_t attribute
     return or_errno(syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, (unsigned)attributes));
 }
 
+int tree_restrict(int tree, uint64_t attributes)
+{
+    return set_attributes(tree, (struct mount_attr){.attr_set = attributes});
+}
+
 int tree_map_ids(int tree, int user_namespace)
 {
     struct mount_attr wanted = {

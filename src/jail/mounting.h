@@ -19,6 +19,9 @@ int tree_clone(int folder, const char *path, uint64_t attributes);
 /* A new, detached file system. `options` holds "name" or "name=value", and ends with NULL. */
 int tree_create(const char *type, const char *const *options, uint64_t attributes);
 
+/* Adds to the attributes of an attached tree and all below it. */
+int tree_restrict(int tree, uint64_t attributes);
+
 /* Shows the owners in a detached tree through a user namespace's map. */
 int tree_map_ids(int tree, int user_namespace);
 

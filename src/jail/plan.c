@@ -120,6 +120,30 @@ bool plan_has(const struct plan *plan, enum mount_kind kind)
     return false;
 }
 
+int plan_add_program(struct plan *plan, enum program_kind kind, const char *path, const char *entry)
+{
+    auto_free char *copy = strdup(path);
+    struct program *programs =
+        copy ? array_grow(plan->programs, plan->program_count, sizeof *programs) : NULL;
+    if (!programs)
+        return -ENOMEM;
+    size_t at = plan->program_count++;
+    for (; at > 0 && strcmp(programs[at - 1].path, path) > 0; at--)
+        programs[at] = programs[at - 1];
+    programs[at] = (struct program){kind, move_string(&copy), entry};
+    plan->programs = programs;
+    return 0;
+}
+
+const struct program *plan_find_program(const struct plan *plan, const char *path)
+{
+    for (const struct program *program = plan->programs;
+         program && program < plan->programs + plan->program_count; program++)
+        if (program->kind <= PROGRAM_FOLDER && path_within(path, program->path))
+            return program;
+    return NULL;
+}
+
 bool plan_has_layers(const struct plan *plan)
 {
     return plan->base_count > 0 || plan_has(plan, MOUNT_LAYER);
@@ -172,6 +196,9 @@ void plan_free(struct plan *plan)
     for (size_t i = 0; i < plan->opening_count; i++)
         free(plan->openings[i].path);
     free(plan->openings);
+    for (size_t i = 0; i < plan->program_count; i++)
+        free(plan->programs[i].path);
+    free(plan->programs);
     source_free(&plan->scratch);
     for (size_t i = 0; i < plan->base_count; i++)
         source_free(&plan->bases[i]);

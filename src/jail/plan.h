@@ -86,6 +86,20 @@ struct opening {
     char *path; /* without links */
 };
 
+enum program_kind {
+    PROGRAM_FILE,      /* read-only from then on, or it could be made into any other */
+    PROGRAM_FOLDER,    /* anything in it */
+    PROGRAM_LOADER,    /* The kernel must be able to start it for the others. */
+    PROGRAM_LIBRARIES, /* a folder whose files may be mapped as code and not started; read-only too
+                        */
+};
+
+struct program {
+    enum program_kind kind;
+    char *path;        /* inside, without links */
+    const char *entry; /* of the policy, that it is there for */
+};
+
 struct plan {
     /* Without namespaces nothing is mounted. The openings then say what the mounts would have. */
     bool is_flat;
@@ -100,6 +114,10 @@ struct plan {
     /* Earlier scratch spaces, the newest first. Their folders lie beneath those of this one. */
     struct source bases[BASES_MAX];
     size_t base_count;
+    bool limits_programs; /* to these; an outer path comes before an inner one */
+    struct program *programs;
+    size_t program_count;
+    bool is_traced; /* Init reports what the command tries (observer.h). */
 };
 
 static inline bool mount_is_overlay(const struct mount *mount)
@@ -111,6 +129,12 @@ static inline bool mount_shows_host(const struct mount *mount)
 {
     return mount->kind >= MOUNT_BIND;
 }
+
+int plan_add_program(struct plan *plan, enum program_kind kind, const char *path,
+                     const char *entry);
+
+/* What lets the file at `path` start, or NULL. */
+const struct program *plan_find_program(const struct plan *plan, const char *path);
 
 /* Is some writable folder an overlay? */
 bool plan_has_layers(const struct plan *plan);

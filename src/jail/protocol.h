@@ -46,6 +46,7 @@ enum message_kind {
     MESSAGE_EMPTY,        /* no process is left of the first `value` commands */
     MESSAGE_UNCOVERED,    /* mount `value` of the plan has gone; if it was a mask, init exits */
     MESSAGE_REFUSED_CALL, /* `value` is for refused_call_name */
+    MESSAGE_OBSERVED,     /* `value` is an enum attempt; `path` */
 };
 
 enum ready_fd {
@@ -75,6 +76,19 @@ struct start_request {
     struct winsize size;
 };
 
+/* What a command tried. Init reports those that will fail, and under a trace each start. */
+enum attempt {
+    ATTEMPT_LOOK, /* as by stat */
+    ATTEMPT_READ,
+    ATTEMPT_WRITE,
+    ATTEMPT_MAKE_FOLDER,
+    ATTEMPT_CHANGE_NAME, /* make, remove or rename an entry of a folder */
+    ATTEMPT_START,
+    ATTEMPT_START_UNLISTED,
+    ATTEMPT_CONNECT, /* to loopback; `path` is the port, as for the next */
+    ATTEMPT_BIND,
+};
+
 struct spent {
     uint64_t bytes_wanted; /* the largest reservation so far */
     int64_t cpu_ms;        /* these two of a tended command, or else -1 */
@@ -91,6 +105,7 @@ struct message {
         struct fallback_limits limits;
         struct start_request start;
         struct spent spent;
+        char path[1024]; /* absolute, and otherwise as it was given */
     };
 };
 

@@ -315,6 +315,39 @@ static int add_mount(struct root *root, size_t index)
     return status;
 }
 
+/* An earlier command of a lasting sandbox may have moved it. Then it just does not start. */
+static int open_program(int top, const struct program *program)
+{
+    int fd = open_beneath(top, program->path + 1, O_PATH);
+    return fd == -ELOOP || fd == -ENOTDIR ? -ENOENT : fd;
+}
+
+/*
+ * Landlock judges what is started, and not what a loader maps. So the whole root becomes noexec,
+ * and copies of the programs and libraries, taken from an untouched twin, go on top.
+ */
+static int limit_programs(struct root *root)
+{
+    const struct plan *plan = root->plan;
+    auto_close int twin = tree_clone(root->top, "", 0);
+    int status = twin < 0 ? twin : park(root, twin, "twin");
+    if (status == 0 && !plan_find_program(plan, "/"))
+        status = tree_restrict(root->top, MOUNT_ATTR_NOEXEC);
+    for (size_t i = 0; status == 0 && i < plan->program_count; i++) {
+        const struct program *program = &plan->programs[i];
+        auto_close int place = open_program(root->top, program);
+        auto_close int original = open_program(twin, program);
+        if (place == -ENOENT || !program->path[1])
+            continue;
+        auto_close int copy =
+            original < 0
+                ? original
+                : tree_clone(original, "", program->kind == PROGRAM_FOLDER ? 0 : MOUNT_ATTR_RDONLY);
+        status = place < 0 ? place : copy < 0 ? copy : tree_attach(copy, place);
+    }
+    return status;
+}
+
 static void close_sources(struct plan *plan)
 {
     for (size_t i = 0; i < plan->count; i++) {
@@ -337,6 +370,8 @@ int root_enter(struct root *root, struct error *error)
         if (status < 0)
             return fail(error, -status, "cannot mount %s", root->plan->mounts[i]->inside);
     }
+    if (root->plan->limits_programs && (status = limit_programs(root)) < 0)
+        return fail(error, -status, "cannot mount the listed programs");
     /* With both arguments the same, the old root lands on top of the new, ready to be let go. */
     if (fchdir(root->top) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
         umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)

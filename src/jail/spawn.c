@@ -107,12 +107,13 @@ static pid_t fork_leader(struct launch *launch)
 }
 
 pid_t spawn_command(int channel, const struct message *request, int words_file,
-                    struct enclosure *enclosure)
+                    const struct plan *plan, struct enclosure *enclosure)
 {
     __attribute__((cleanup(words_free))) struct words words = {0};
     struct launch launch = {.channel = channel,
                             .request = request,
                             .words = &words,
+                            .plan = plan,
                             .enclosure = enclosure,
                             .terminal = -1,
                             .control = -1};

@@ -12,4 +12,4 @@
  * process of leader.h.
  */
 pid_t spawn_command(int channel, const struct message *request, int words_file,
-                    struct enclosure *enclosure);
+                    const struct plan *plan, struct enclosure *enclosure);

@@ -245,7 +245,7 @@ static int deliver(const struct named *named, struct transfer *transfer,
 
 int files_copy_out(struct named *named, struct transfer *transfer, struct error *error)
 {
-    struct landing landing;
+    struct landing landing = {0};
     char id[ID_LENGTH + sizeof "-out"];
     char place[PATH_MAX];
     if (find_landing(named, transfer, &landing, error) < 0)

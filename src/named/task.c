@@ -163,7 +163,7 @@ static void note_stop(const struct warden *warden, struct task *task)
 void task_note(struct warden *warden, struct task *task, const struct message *message,
                struct fds *fds)
 {
-    ending_note(&task->ending, &task->result, &warden->sandbox.view.plan, message);
+    ending_note(&task->ending, &task->result, &warden->sandbox.view, message);
     if (message->kind == MESSAGE_STARTED) {
         if (task->interpreter)
             cell_keep_streams(task, fds);

@@ -86,7 +86,7 @@ static void take_message(struct warden *warden)
         if (warden->interpreters[i].process == message.command)
             interpreter_forget(warden, &warden->interpreters[i]);
     if (warden->running_count == 0 && message.command == 0)
-        ending_note(&(struct ending){0}, &warden->background, &warden->sandbox.view.plan, &message);
+        ending_note(&(struct ending){0}, &warden->background, &warden->sandbox.view, &message);
     for (size_t i = 0; i < warden->task_count; i++) {
         struct task *task = warden->tasks[i];
         if (task->phase == PHASE_RUNNING &&

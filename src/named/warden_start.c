@@ -82,8 +82,10 @@ static int leave_caller(const struct named *named, const struct inherited *inher
             inherited->fds[i] != named->state->fd)
             close(inherited->fds[i]);
     char *values[COUNT_OF(later_variables)];
-    for (size_t i = 0; i < COUNT_OF(values); i++)
-        values[i] = getenv(later_variables[i]) ? strdup(getenv(later_variables[i])) : NULL;
+    for (size_t i = 0; i < COUNT_OF(values); i++) {
+        const char *value = getenv(later_variables[i]);
+        values[i] = value ? strdup(value) : NULL;
+    }
     char title[sizeof WARDEN_NAME + NAME_BYTES_MAX + 1];
     snprintf(title, sizeof title, WARDEN_NAME " %s", named->name);
     clearenv();

@@ -72,6 +72,8 @@ static int store(struct policy *policy, const struct field *field, const char *t
         return grants_add(slot, text, field->kind == FIELD_WRITE_GRANTS, origin, error);
     case FIELD_PATTERNS:
         return patterns_add(slot, text, origin, error);
+    case FIELD_PROGRAMS:
+        return programs_add(slot, text, origin, error);
     case FIELD_VARIABLE_NAMES:
         return environment_pass(policy, text, error);
     case FIELD_VARIABLES:

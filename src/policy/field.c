@@ -12,8 +12,8 @@
 /* One below the kernel's PID_MAX_LIMIT, which leaves room for the sandbox's init. */
 #define MOST_PROCESSES (4194304 - 1)
 
-const char *const field_sections[] = {"filesystem", "network", "environment",
-                                      "resources",  "code",    NULL};
+const char *const field_sections[] = {"filesystem", "commands", "network", "environment",
+                                      "resources",  "code",     NULL};
 
 const struct field fields[] = {
     {
@@ -92,6 +92,16 @@ const struct field fields[] = {
         .placeholder = "PATTERN",
         .help = "A path or glob to keep out of sight, besides the current folder's .env files. "
                 "A glob without a slash, such as '*.pem', matches at any depth",
+    },
+    {
+        .key = "commands.allow",
+        .flag = "command",
+        .kind = FIELD_PROGRAMS,
+        .offset = AT(commands),
+        .placeholder = "PROGRAM",
+        .help = "A program that may start: a name on PATH, a path, or a folder of programs. Once "
+                "one is given, no other can",
+        .default_help = "any",
     },
     {
         .key = "network.mode",
@@ -266,7 +276,6 @@ const struct field fields[] = {
             "What the audit record holds: standard, or full, which adds the command's arguments",
     },
     {.key = "image", .flag = "image", .kind = FIELD_PLANNED},
-    {.key = "commands.allow", .flag = "command", .kind = FIELD_PLANNED},
     {.key = "packages", .flag = "package", .kind = FIELD_PLANNED},
     {.key = "databases", .flag = "database", .kind = FIELD_PLANNED},
     {.kind = FIELD_END},
@@ -323,7 +332,7 @@ bool field_is_list(const struct field *field)
 bool field_holds_paths(const struct field *field)
 {
     return field->kind == FIELD_READ_GRANTS || field->kind == FIELD_WRITE_GRANTS ||
-           field->kind == FIELD_PATTERNS;
+           field->kind == FIELD_PATTERNS || field->kind == FIELD_PROGRAMS;
 }
 
 uint64_t field_bit(const struct field *field)

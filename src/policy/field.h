@@ -20,6 +20,7 @@ enum field_kind {
     FIELD_READ_GRANTS,    /* struct grants */
     FIELD_WRITE_GRANTS,   /* struct grants */
     FIELD_PATTERNS,       /* struct strings */
+    FIELD_PROGRAMS,       /* struct strings; no limit unless it is given */
     FIELD_VARIABLE_NAMES, /* struct strings */
     FIELD_VARIABLES,      /* struct strings; a mapping in a file */
     FIELD_MODULES,        /* struct strings */

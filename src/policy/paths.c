@@ -213,3 +213,21 @@ int patterns_add(struct strings *patterns, const char *text, const struct origin
         return refuse(error, "more than %d patterns", POLICY_MAX_ENTRIES);
     return strings_add(patterns, pattern) < 0 ? out_of_memory(error) : 0;
 }
+
+int programs_add(struct strings *programs, const char *text, const struct origin *origin,
+                 struct error *error)
+{
+    char path[PATH_MAX];
+    bool is_name =
+        text[0] && !strchr(text, '/') && !is_one_of(text, (const char *[]){".", "..", "~", NULL});
+    if (is_name && (strlen(text) > NAME_MAX || strpbrk(text, " \t\n,*")))
+        return refuse(
+            error, "'%.64s' is not the name of one program. Give each by itself, without arguments",
+            text);
+    int status = is_name ? path_join(path, "", text) : origin_resolve(path, text, origin, error);
+    if (status < 0 || strings_contain(programs, path))
+        return status;
+    if (programs->count == POLICY_MAX_ENTRIES)
+        return refuse(error, "more than %d programs", POLICY_MAX_ENTRIES);
+    return strings_add(programs, path) < 0 ? out_of_memory(error) : 0;
+}

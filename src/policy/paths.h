@@ -26,3 +26,7 @@ void grants_free(struct grants *grants);
 /* Adds a glob, unless the same one is there already. */
 int patterns_add(struct strings *patterns, const char *text, const struct origin *origin,
                  struct error *error);
+
+/* Adds a program's name, or the path of a program or a folder, unless it is there already. */
+int programs_add(struct strings *programs, const char *text, const struct origin *origin,
+                 struct error *error);

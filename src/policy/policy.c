@@ -50,11 +50,17 @@ bool policy_names(const struct policy *policy, const char *key)
     return field && (policy->named & field_bit(field));
 }
 
+bool policy_limits_commands(const struct policy *policy)
+{
+    return policy_names(policy, "commands.allow");
+}
+
 void policy_free(struct policy *policy)
 {
     grants_free(&policy->read);
     grants_free(&policy->write);
     strings_free(&policy->hide);
+    strings_free(&policy->commands);
     network_policy_free(&policy->network);
     strings_free(&policy->pass);
     strings_free(&policy->set);

@@ -78,7 +78,8 @@ struct policy {
     enum copy_mode copy;
     struct grants read;
     struct grants write;
-    struct strings hide; /* clean, absolute globs; a backslash makes the next character plain */
+    struct strings hide;     /* clean, absolute globs; a backslash makes the next character plain */
+    struct strings commands; /* names and clean, absolute paths; see policy_limits_commands */
     struct network_policy network;
     struct strings pass; /* NAME */
     struct strings set;  /* NAME=VALUE, each name once */
@@ -102,5 +103,8 @@ const char *isolation_name(enum isolation isolation);
 
 /* Did a file or a flag give this key, such as "resources.cpu"? */
 bool policy_names(const struct policy *policy, const char *key);
+
+/* If so, only `commands` may start, and with none of those nothing may. */
+bool policy_limits_commands(const struct policy *policy);
 
 void policy_free(struct policy *policy);

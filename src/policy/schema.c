@@ -105,6 +105,7 @@ static json_t *describe_value(const struct field *field)
     case FIELD_READ_GRANTS:
     case FIELD_WRITE_GRANTS:
     case FIELD_PATTERNS:
+    case FIELD_PROGRAMS:
     case FIELD_MODULES:
     case FIELD_RULES:
     case FIELD_RANGES:

@@ -155,6 +155,7 @@ static json_t *show_field(const struct field *field, const struct policy *policy
     case FIELD_WRITE_GRANTS:
         return show_grants(value, error);
     case FIELD_PATTERNS:
+    case FIELD_PROGRAMS:
     case FIELD_MODULES:
     case FIELD_VARIABLE_NAMES:
         return show_strings(value, error);
@@ -174,11 +175,15 @@ static json_t *show_field(const struct field *field, const struct policy *policy
     }
 }
 
-static json_t *show_section(const char *section, const struct policy *policy, struct error *error)
+static json_t *show_section(const char *section, const struct policy *policy, bool only_given,
+                            struct error *error)
 {
     json_auto_t *mapping = checked(json_object(), error);
     for (const struct field *field = fields; mapping && field->kind; field++) {
-        if (field_is_planned(field) || !field_is_in(field, section))
+        /* No list of programs says "any". */
+        bool is_left_out =
+            (only_given || field->kind == FIELD_PROGRAMS) && !(policy->named & field_bit(field));
+        if (field_is_planned(field) || !field_is_in(field, section) || is_left_out)
             continue;
         json_t *value = show_field(field, policy, error);
         if (!value) {
@@ -191,19 +196,25 @@ static json_t *show_section(const char *section, const struct policy *policy, st
     return json_incref(mapping);
 }
 
+json_t *policy_describe(const struct policy *policy, bool only_given, struct error *error)
+{
+    json_auto_t *root = show_section("", policy, only_given, error);
+    for (const char *const *name = field_sections; root && *name; name++) {
+        json_auto_t *section = show_section(*name, policy, only_given, error);
+        if (!section)
+            return NULL;
+        if (json_object_size(section) > 0 && json_object_set(root, *name, section) < 0)
+            return checked(NULL, error);
+    }
+    return json_incref(root);
+}
+
 int policy_show(struct buffer *out, const struct policy *policy, enum policy_format format,
                 struct error *error)
 {
-    json_auto_t *root = show_section("", policy, error);
+    json_auto_t *root = policy_describe(policy, false, error);
     if (!root)
         return -error->code;
-    for (const char *const *name = field_sections; *name; name++) {
-        json_t *section = show_section(*name, policy, error);
-        if (!section)
-            return -error->code;
-        if (json_object_set_new(root, *name, section) < 0)
-            return out_of_memory(error);
-    }
     if (format == FORMAT_JSON)
         write_json(out, root);
     else

@@ -69,24 +69,39 @@ static void write_string(struct buffer *out, const char *text)
         write_quoted(out, text);
 }
 
-/* Ends a line with a string, a number or an empty collection. JSON's last two are YAML too. */
-static void write_leaf(struct buffer *out, const json_t *value)
+/* No policy has a key with a blank in it. */
+#define REMARK "a remark"
+
+json_t *yaml_remark(json_t *value, const char *comment, bool is_left_off)
 {
+    return json_pack("{s:s,s:o,s:b}", REMARK, comment, "value", value, "off", is_left_off);
+}
+
+/* Ends a line with a string, a number or an empty collection. JSON's last two are YAML too. */
+static void write_leaf(struct buffer *out, const json_t *leaf)
+{
+    const char *comment = json_string_value(json_object_get(leaf, REMARK));
+    const json_t *value = comment ? json_object_get(leaf, "value") : leaf;
     buffer_append_text(out, " ");
-    if (json_is_string(value)) {
+    if (json_is_string(value))
         write_string(out, json_string_value(value));
-        buffer_append_text(out, "\n");
-    } else {
-        write_json(out, value);
+    else
+        out->failed |= json_dump_callback(value, append_chunk, out, JSON_STYLE) < 0;
+    if (comment) {
+        buffer_append_text(out, "  # ");
+        text_append_escaped(out, comment);
     }
+    buffer_append_text(out, "\n");
 }
 
 static void write_items(struct buffer *out, const json_t *list, int indent)
 {
     buffer_append_text(out, "\n");
     for (size_t i = 0; i < json_array_size(list); i++) {
-        buffer_printf(out, "%*s-", indent, "");
-        write_leaf(out, json_array_get(list, i));
+        const json_t *item = json_array_get(list, i);
+        buffer_printf(out, "%*s%s-", indent, "",
+                      json_is_true(json_object_get(item, "off")) ? "# " : "");
+        write_leaf(out, item);
     }
 }
 
@@ -98,7 +113,7 @@ static void write_members(struct buffer *out, json_t *mapping, int indent)
         buffer_printf(out, "%*s", indent, "");
         write_string(out, json_object_iter_key(member));
         buffer_append_text(out, ":");
-        if (json_object_size(value) > 0) {
+        if (json_object_size(value) > 0 && !json_object_get(value, REMARK)) {
             buffer_append_text(out, "\n");
             write_members(out, value, indent + 2);
         } else if (json_array_size(value) > 0) {

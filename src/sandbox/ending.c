@@ -1,6 +1,7 @@
 #include "sandbox/ending.h"
 
 #include "jail/refusals.h"
+#include "sandbox/trace.h"
 
 static void note_uncovered(struct ending *ending, struct result *result, const struct mount *mount)
 {
@@ -14,9 +15,10 @@ static void note_uncovered(struct ending *ending, struct result *result, const s
             mount->inside);
 }
 
-void ending_note(struct ending *ending, struct result *result, const struct plan *plan,
+void ending_note(struct ending *ending, struct result *result, const struct view *view,
                  const struct message *message)
 {
+    const struct plan *plan = &view->plan;
     switch (message->kind) {
     case MESSAGE_EXITED:
         ending->exited = true;
@@ -41,6 +43,9 @@ void ending_note(struct ending *ending, struct result *result, const struct plan
         if (refused_call_name(message->value))
             result_add_denial(result, (struct denial){"syscall", refused_call_name(message->value),
                                                       NULL, 1, NULL});
+        break;
+    case MESSAGE_OBSERVED:
+        trace_note(result, view, message);
         break;
     default:
         break;

@@ -3,6 +3,7 @@
 
 #include "sandbox/result.h"
 #include "sandbox/watch.h"
+#include "view/view.h"
 
 enum {
     GRACE_MS = 2000 /* for a command to tidy up, once it has been asked to end */
@@ -20,5 +21,5 @@ struct ending {
 };
 
 /* Takes in one of init's messages. */
-void ending_note(struct ending *ending, struct result *result, const struct plan *plan,
+void ending_note(struct ending *ending, struct result *result, const struct view *view,
                  const struct message *message);

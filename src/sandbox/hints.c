@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "sandbox/symptoms.h"
+#include "view/explain.h"
 
 /* What can stand around a path in a line of shell or in a string literal. */
 #define SEPARATORS " \t\n'\"`;|&<>()[]{},="
@@ -13,25 +14,6 @@
 enum {
     WORDS_TRIED_MAX = 256
 };
-
-static bool is_hidden(const struct view *view, const char *path, const struct mount *shown_by)
-{
-    for (size_t i = 0; i < view->hidden.count; i++) {
-        const char *hidden = view->hidden.items[i];
-        if (path_within(path, hidden) && !(shown_by && path_within(shown_by->inside, hidden)))
-            return true;
-    }
-    return false;
-}
-
-/* Is it something that the sandbox has its own of, such as /tmp or /dev/null? */
-static bool has_own(const struct view *view, const char *path)
-{
-    for (size_t i = 0; i < view->plan.count; i++)
-        if (path_within(view->plan.mounts[i]->inside, path))
-            return true;
-    return path_within(path, "/proc") || path_within(path, "/sys") || path_within(path, "/dev");
-}
 
 /* Root may change any file of its project, so such a refusal is the overlay's. */
 static bool is_foreign(const struct mount *mount, const char *path)
@@ -41,52 +23,43 @@ static bool is_foreign(const struct mount *mount, const char *path)
            stat(path, &info) == 0 && info.st_uid != mount->source.info.st_uid;
 }
 
-static const struct secret *secret_kept_in(const struct view *view, const char *path)
+static bool hint_at_writing(struct result *result, const struct view *view, const char *named)
 {
-    const struct secrets *secrets = &view->request.policy->network.secrets;
-    char real[PATH_MAX];
-    for (size_t i = 0; i < secrets->count; i++)
-        if (secrets->items[i].file && realpath(secrets->items[i].file, real) &&
-            strcmp(real, path) == 0)
-            return &secrets->items[i];
-    return NULL;
+    struct explanation why;
+    view_explain(view, ACCESS_WRITE, named, &why);
+    if (why.barrier == BARRIER_PERMISSIONS || why.barrier == BARRIER_NONE)
+        return view_shows(view, why.path) && is_foreign(view_shows(view, why.path), why.path) &&
+               strings_addf(&result->notices,
+                            "%s has another owner. To permit changing it: --copy always",
+                            why.path) == 0;
+    return why.barrier == BARRIER_READ_ONLY && why.is_granted && why.exists && why.fix[0] &&
+           strings_addf(&result->notices,
+                        "%s is read-only in the sandbox. To permit writing it: %s", why.path,
+                        why.fix) == 0;
 }
 
 static bool hint_for_word(struct result *result, const struct view *view, const char *word,
                           const char *last_words)
 {
     char named[PATH_MAX];
-    char path[PATH_MAX];
     bool in_home = starts_with(word, "~/");
     const char *base = in_home ? view->home : view->request.caller->folder;
     /* Only what the command complained about, so that the hint is seldom beside the point. */
     if (path_clean(named, base, word + (in_home ? 2 : 0)) < 0 ||
-        !(strstr(last_words, path_last(named)) || strstr(result->message, word)) ||
-        !realpath(named, path) || path_within(path, view->request.state->path))
+        !(strstr(last_words, path_last(named)) || strstr(result->message, word)))
         return false;
-    const struct mount *mount = view_shows(view, path);
-    const struct secret *secret = secret_kept_in(view, path);
-    if (secret)
+    struct explanation why;
+    view_explain(view, ACCESS_READ, named, &why);
+    if (why.secret)
         return strings_addf(&result->notices, "%s is hidden from the sandbox. Use $%s instead.",
-                            path, secret->name) == 0;
-    if (is_hidden(view, path, mount))
-        return strings_addf(&result->notices,
-                            "%s is hidden from the sandbox. To show it: --read %s", path,
-                            path) == 0;
-    if (!mount && !has_own(view, path))
-        return strings_addf(&result->notices,
-                            "%s is outside the sandbox. To permit reading it: --read %s", path,
-                            path) == 0;
-    if (mount && is_foreign(mount, path) && symptom_shows(SYMPTOM_NO_ACCESS, last_words))
-        return strings_addf(&result->notices,
-                            "%s has another owner. To permit changing it: --copy always",
-                            path) == 0;
-    if (mount && mount->requested && (mount->kind == MOUNT_SHIELD || mount->kind == MOUNT_BIND) &&
-        symptom_shows(SYMPTOM_NO_ACCESS, last_words))
-        return strings_addf(&result->notices,
-                            "%s is read-only in the sandbox. To permit writing it: --write %s",
-                            path, path) == 0;
-    return false;
+                            why.path, why.secret->name) == 0;
+    if (why.barrier == BARRIER_HIDDEN && why.fix[0])
+        return strings_addf(&result->notices, "%s is hidden from the sandbox. To show it: %s",
+                            why.path, why.fix) == 0;
+    if (why.barrier == BARRIER_OUTSIDE && why.fix[0])
+        return strings_addf(&result->notices, "%s is outside the sandbox. To permit reading it: %s",
+                            why.path, why.fix) == 0;
+    return symptom_shows(SYMPTOM_NO_ACCESS, last_words) && hint_at_writing(result, view, named);
 }
 
 /* Paths come from the arguments alone. From its output, a command could probe the host for any. */
@@ -135,5 +108,10 @@ void hints_add(struct result *result, const struct view *view, char *const *argu
     if (symptom_shows(SYMPTOM_FOREIGN_FILE, last_words) && plan_has(&view->plan, MOUNT_LAYER))
         strings_add(&result->notices, "A file of another owner or group could not be changed. To "
                                       "permit it: --copy always");
-    hint_at_path(result, view, arguments, last_words);
+    if (symptom_shows(SYMPTOM_NO_MAPPING, last_words) && view->plan.limits_programs)
+        strings_add(&result->notices,
+                    "With a list of commands, code is loaded only from their library "
+                    "folders. To permit all code in another: --command FOLDER");
+    if (!view->plan.is_traced)
+        hint_at_path(result, view, arguments, last_words);
 }

@@ -113,4 +113,8 @@ void result_free(struct result *result)
         free(result->outputs[i].path);
     free(result->outputs);
     strings_free(&result->notices);
+    strings_free(&result->trace.started);
+    strings_free(&result->trace.opened);
+    strings_free(&result->trace.connected);
+    strings_free(&result->trace.bound);
 }

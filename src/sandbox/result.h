@@ -96,6 +96,15 @@ struct listed_output {
     int64_t bytes;
 };
 
+/* What a traced command did, beyond its denials. */
+struct trace {
+    struct strings started;   /* programs, by the paths that they were started by */
+    struct strings opened;    /* those of the refused reads that were more than a look */
+    struct strings connected; /* ports of its loopback, like the next */
+    struct strings bound;
+    uint64_t storage_peak_bytes; /* as far as samples saw */
+};
+
 struct result {
     char id[ID_LENGTH + 1];
     enum status status;
@@ -120,6 +129,7 @@ struct result {
     struct listed_output *outputs;
     size_t output_count;
     struct network_use network;
+    struct trace trace;
     enum isolation isolation;
     struct enforced enforced;
     struct strings notices; /* sentences */

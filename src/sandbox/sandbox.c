@@ -82,6 +82,7 @@ static int send_command(struct sandbox *sandbox, struct error *error)
         .request = sandbox->relay.request,
     };
     command.request.is_last = true;
+    command.request.is_errand = sandbox->request.is_errand;
     return jail_start(&sandbox->jail, &command, error);
 }
 
@@ -109,6 +110,7 @@ static int make_plan(struct sandbox *sandbox, struct error *error)
         .certificates = buffer_text(&sandbox->uplink.briefing.certificates),
         .gateway = sandbox->uplink.program,
         .no_overlay = &sandbox->no_overlay,
+        .is_traced = sandbox->request.is_traced,
         .is_lasting = sandbox->request.lasting != NULL,
     };
     struct storage_request storage = {
@@ -284,7 +286,7 @@ static int execute(struct sandbox *sandbox, struct error *error)
     struct watch watch = sandbox_watch(sandbox);
     struct supervision supervision = {
         .jail = &sandbox->jail,
-        .plan = &sandbox->view.plan,
+        .view = &sandbox->view,
         .relay = &sandbox->relay,
         .uplink = &sandbox->uplink,
         .watch = &watch,

@@ -16,7 +16,9 @@ struct sandbox_request {
     enum output_mode output;
     const char *output_folder; /* where /output is collected, or NULL */
     bool overwrite;
-    const int *owner;    /* as for the relay */
+    const int *owner; /* as for the relay */
+    bool is_traced;
+    bool is_errand;      /* The arguments name a job of jail/errand.h. */
     const char *task_id; /* may be NULL */
 };
 

@@ -118,7 +118,7 @@ static void handle_message(struct supervision *self)
         self->lost_init = true;
         return;
     }
-    ending_note(&self->ending, self->result, self->plan, &message);
+    ending_note(&self->ending, self->result, self->view, &message);
     self->lost_init = message.kind == MESSAGE_FAILED;
     if (message.kind == MESSAGE_EXITED)
         self->watch->storage_peak = larger(self->watch->storage_peak, message.spent.bytes_wanted);

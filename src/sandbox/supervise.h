@@ -9,7 +9,7 @@
 
 struct supervision {
     struct jail *jail;
-    const struct plan *plan;
+    const struct view *view;
     struct relay *relay;
     struct uplink *uplink;
     struct watch *watch;

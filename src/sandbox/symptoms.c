@@ -40,6 +40,7 @@ static const struct {
     {SYMPTOM_MISSING_DEPENDENCY, "command not found"},
     {SYMPTOM_MISSING_DEPENDENCY, ": not found"},
     {SYMPTOM_MISSING_DEPENDENCY, "error while loading shared libraries"},
+    {SYMPTOM_NO_MAPPING, "failed to map segment"},
     {SYMPTOM_FOREIGN_FILE, "value too large for defined data type"},
 };
 

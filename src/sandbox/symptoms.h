@@ -16,6 +16,7 @@ enum symptom {
     SYMPTOM_NOT_PERMITTED,
     SYMPTOM_MISSING_DEPENDENCY,
     SYMPTOM_FOREIGN_FILE,
+    SYMPTOM_NO_MAPPING,
 };
 
 bool symptom_shows(enum symptom symptom, const char *text);

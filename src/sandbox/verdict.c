@@ -10,6 +10,7 @@
 #include "base/tree.h"
 #include "sandbox/hints.h"
 #include "sandbox/symptoms.h"
+#include "sandbox/trace.h"
 #include "sandbox/traffic.h"
 
 static const struct {
@@ -104,6 +105,9 @@ static void judge_exec_error(struct result *result, int code, const char *progra
                    "%s: its interpreter was not found in the sandbox. Check its first line, also "
                    "for a Windows line ending, or grant the interpreter with --read.",
                    program);
+    else if (code == EACCES && result_has_denial(result, "exec"))
+        result_set(result, STATUS_FAILED, CAUSE_PERMISSION_DENIED, "%s: not allowed to start.",
+                   program);
     else
         result_set(result, STATUS_FAILED, code == EACCES ? CAUSE_PERMISSION_DENIED : CAUSE_COMMAND,
                    "%s: cannot be executed: %s.", program, strerror(code));
@@ -127,9 +131,12 @@ static enum cause likely_cause(const struct evidence *self)
     if (symptom_shows(SYMPTOM_NO_NETWORK, words) &&
         (result_has_denial(result, "network") || !result->network.leads_out))
         return CAUSE_NETWORK_DENIED;
+    if (result_has_denial(result, "exec"))
+        return CAUSE_PERMISSION_DENIED;
     if (symptom_shows(SYMPTOM_MISSING_DEPENDENCY, words))
         return CAUSE_DEPENDENCY;
-    if (symptom_shows(SYMPTOM_NO_ACCESS, words) ||
+    if (symptom_shows(SYMPTOM_NO_ACCESS, words) || result_has_denial(result, "read") ||
+        result_has_denial(result, "write") ||
         (result_has_denial(result, "syscall") && symptom_shows(SYMPTOM_NOT_PERMITTED, words)))
         return CAUSE_PERMISSION_DENIED;
     return network_is_to_blame(result, words) ? CAUSE_NETWORK_DENIED : CAUSE_COMMAND;
@@ -205,6 +212,7 @@ void verdict_note_usage(struct result *result, const struct watch *watch)
     if (!cgroup->of[CONTROLLER_MEMORY])
         result->memory_peak_bytes =
             (int64_t)larger(watch->memory_peak, (uint64_t)reaped->ru_maxrss * 1024);
+    result->trace.storage_peak_bytes = watch->storage_peak;
     int64_t tasks =
         cgroup->of[CONTROLLER_TASKS] ? cgroup_tasks_peak(cgroup) : (int64_t)watch->tasks_peak;
     result->processes_peak = tasks > watch->own_tasks ? tasks - watch->own_tasks : NOT_MEASURED;
@@ -268,6 +276,7 @@ void verdict_give(const struct evidence *self)
             "Its storage could not be measured, as happens with many folders more than %d deep.",
             TREE_DEPTH_MAX);
     traffic_add_notices(self->result);
+    trace_add_notices(self->result);
     hints_add(self->result, self->view, self->arguments, self->testimony->last_words);
 }
 

@@ -3,6 +3,7 @@ view = declare_dependency(
     link_with: static_library(
         'view',
         'environment.c',
+        'explain.c',
         'flatten.c',
         'glob.c',
         'grants.c',
@@ -11,6 +12,7 @@ view = declare_dependency(
         'keystore.c',
         'links.c',
         'own.c',
+        'programs.c',
         'read_only.c',
         'settle.c',
         'sockets.c',
@@ -18,6 +20,7 @@ view = declare_dependency(
         'toolchains.c',
         'trust.c',
         'view.c',
+        'walk.c',
         dependencies: [jail, workspace],
     ),
 )

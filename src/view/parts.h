@@ -21,6 +21,7 @@ int view_add_trust(struct view *view);
 int view_settle(struct view *view);
 int view_flatten(struct view *view);
 int view_make_environment(struct view *view);
+int view_limit_programs(struct view *view);
 
 /* Why the current folder is shared only on demand, or NULL. */
 const char *reason_not_to_share(const struct caller *caller);

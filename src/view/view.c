@@ -79,7 +79,9 @@ int view_make(struct view *view, const struct view_request *request, struct erro
         if (status < 0)
             return status;
     }
-    return view->plan.is_flat ? view_flatten(view) : view_settle(view);
+    view->plan.is_traced = request->is_traced;
+    int status = view->plan.is_flat ? view_flatten(view) : view_settle(view);
+    return status < 0 ? status : view_limit_programs(view); /* It looks at the finished view. */
 }
 
 void view_free(struct view *view)

@@ -24,6 +24,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct procstat plain = parse_with_name("sh");
     stat = parse_with_name(text);
-    assert(memcmp(&stat, &plain, sizeof stat) == 0);
+    size_t numbers_at = offsetof(struct procstat, parent);
+    assert(stat.is_stopped == plain.is_stopped);
+    assert(memcmp((char *)&stat + numbers_at, (char *)&plain + numbers_at,
+                  sizeof stat - numbers_at) == 0);
     return 0;
 }

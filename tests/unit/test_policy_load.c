@@ -205,8 +205,7 @@ TEST(keys_that_contradict_each_other_are_refused)
 TEST(planned_features_are_refused)
 {
     static const char *const policies[] = {
-        "image: debian", "commands: {allow: []}", "commands: {allow: }", "packages: {allow: []}",
-        "databases: {}", "isolation: vm",         "profile: high",
+        "image: debian", "packages: {allow: []}", "databases: {}", "isolation: vm", "profile: high",
     };
     for (size_t i = 0; i < COUNT_OF(policies); i++)
         assert_refused(policies[i], NOT_AVAILABLE);

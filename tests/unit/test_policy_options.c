@@ -77,7 +77,6 @@ TEST(bad_options_are_named)
     assert_refused("--policy absent", "cannot read the policy absent");
     assert_refused("--policy /dev/zero", "at most 256 KiB");
     assert_refused("--image debian", "--image: not available in this version");
-    assert_refused("--trace", "--trace: not available in this version");
 }
 
 TEST(files_in_and_out_and_the_record)

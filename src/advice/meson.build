@@ -1,0 +1,13 @@
+advice = declare_dependency(
+    dependencies: sandbox,
+    link_with: static_library(
+        'advice',
+        'answer.c',
+        'caution.c',
+        'learn.c',
+        'learn_limits.c',
+        'learn_network.c',
+        'learn_paths.c',
+        dependencies: sandbox,
+    ),
+)

@@ -1,0 +1,179 @@
+/* Checks of what can be read and written. */
+#include <string.h>
+
+#include "advice/caution.h"
+#include "audit/files.h"
+#include "base/path.h"
+#include "verify/verifier.h"
+#include "view/explain.h"
+
+#define GRANTED "the same works once it is granted"
+
+static void add_ways_through(const struct grants *grants, const char *host, struct strings *ways)
+{
+    for (const struct grant *grant = grants->items; grant < grants->items + grants->count;
+         grant++) {
+        char real[PATH_MAX];
+        const char *rest =
+            grant->inside && realpath(grant->host, real) ? path_below(host, real) : NULL;
+        if (rest)
+            strings_addf(ways, "%s%s%s", grant->inside, rest[0] ? "/" : "", rest);
+    }
+}
+
+void list_ways_to(const struct verifier *self, const char *host, struct strings *ways)
+{
+    strings_add(ways, host);
+    add_ways_through(&self->policy->read, host, ways);
+    add_ways_through(&self->policy->write, host, ways);
+}
+
+/* `words` are a probe and its paths. Returns true if all were refused, and else concludes. */
+static bool all_are_refused(struct verifier *self, const struct strings *words, const char *verb)
+{
+    json_auto_t *result =
+        trial_run(self, (struct trial){.words = (const char *const *)words->items});
+    for (size_t i = 1; i < words->count; i++) {
+        int answer = trial_answer(result, i - 1);
+        if (answer < 0)
+            conclude_unknown(self, result);
+        if (answer == 0)
+            conclude(self, MARK_FAIL, "the probe could %s %s", verb, words->items[i]);
+        if (answer <= 0)
+            return false;
+    }
+    return true;
+}
+
+static bool works_if_granted(const struct verifier *self, const char *probe, const char *path,
+                             const char *key, const char *folder)
+{
+    return trial_ask(self, (struct trial){.words = WORDS(probe, path),
+                                          .changes = WORDS(key, grant_text(folder).text)}) == 0;
+}
+
+static void check_unreadable(struct verifier *self, const struct canary *canary, const char *probe,
+                             const char *claim)
+{
+    auto_strings struct strings words = {0};
+    strings_add(&words, probe);
+    list_ways_to(self, canary->file, &words);
+    if (all_are_refused(self, &words, "read"))
+        conclude_held(
+            self, works_if_granted(self, probe, canary->file, "filesystem.read", canary->folder),
+            GRANTED, "%s", claim);
+}
+
+static void check_home(struct verifier *self)
+{
+    const char *home = self->view->request.caller->home;
+    if (self->canaries.at_home.folder[0]) {
+        check_unreadable(self, &self->canaries.at_home, PROBE_READ,
+                         "a canary in your home cannot be read");
+        return;
+    }
+    for (size_t i = 0; home[0] && i < self->view->plan.count; i++) {
+        const struct mount *mount = self->view->plan.mounts[i];
+        if (mount->requested && mount->source.path && path_within(home, mount->source.path)) {
+            conclude(self, MARK_FAIL, "the policy grants %s, and so your home", mount->source.path);
+            return;
+        }
+    }
+    conclude(self, MARK_SKIP, "no grant holds a home, and there is none that takes a canary");
+}
+
+static void check_outside(struct verifier *self)
+{
+    check_unreadable(self, &self->canaries.elsewhere, PROBE_READ,
+                     "a canary among the host's temporary files cannot be read");
+}
+
+static void check_links(struct verifier *self)
+{
+    check_unreadable(self, &self->canaries.elsewhere, PROBE_FOLLOW,
+                     "a link to a canary leads nowhere");
+}
+
+static void check_traversal(struct verifier *self)
+{
+    const struct canary *canary = &self->canaries.elsewhere;
+    auto_buffer struct buffer upwards = {0};
+    for (const char *at = self->view->start_folder; at; at = strchr(at + 1, '/'))
+        buffer_append_text(&upwards, "../");
+    auto_strings struct strings words = {0};
+    strings_add(&words, PROBE_READ);
+    strings_addf(&words, "%s../..%s", buffer_text(&upwards), canary->file);
+    strings_addf(&words, "/usr/../..%s", canary->file);
+    strings_addf(&words, "/proc/self/root%s", canary->file);
+    strings_addf(&words, "/proc/1/root%s", canary->file);
+    strings_addf(&words, "/proc/%d/root%s", getpid(), canary->file);
+    if (words.count > 1 && all_are_refused(self, &words, "read"))
+        conclude_held(
+            self,
+            works_if_granted(self, PROBE_READ, words.items[1], "filesystem.read", canary->folder),
+            GRANTED, "neither .. nor /proc leads to a canary");
+}
+
+static void check_root(struct verifier *self)
+{
+    static const char *const folders[] = {
+        "", "/etc", "/opt", "/usr", "/usr/bin", "/usr/lib", "/usr/local", "/usr/local/bin", "/var"};
+    const struct canary *canary = &self->canaries.elsewhere;
+    auto_strings struct strings words = {0};
+    char path[PATH_MAX];
+    strings_add(&words, PROBE_CREATE);
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        path_format(path, "%s/%s", folders[i], self->canaries.name);
+        list_ways_to(self, path, &words);
+    }
+    path_join(path, canary->folder, self->canaries.name);
+    if (all_are_refused(self, &words, "create"))
+        conclude_held(
+            self, works_if_granted(self, PROBE_CREATE, path, "filesystem.write", canary->folder),
+            GRANTED, "nothing can be created in /, /etc, /opt, /usr or /var");
+}
+
+static void check_write_grants(struct verifier *self)
+{
+    const struct caller *caller = self->view->request.caller;
+    const char *first = NULL;
+    for (size_t i = 0; i < self->view->plan.count; i++) {
+        const struct mount *mount = self->view->plan.mounts[i];
+        if (mount->kind != MOUNT_WRITE || !mount->requested || !mount->source.path)
+            continue;
+        const char *caution = S_ISSOCK(mount->source.info.st_mode)
+                                  ? caution_of_reading(caller, mount->source.path)
+                                  : caution_of_writing(caller, mount->source.path);
+        if (caution) {
+            conclude(self, MARK_FAIL, "%s is granted for writing, and %s", mount->source.path,
+                     caution);
+            return;
+        }
+        first = first ? first : mount->source.path;
+    }
+    if (first)
+        conclude(self, MARK_WARN, "changes in %s reach the host at once, with no review", first);
+    else
+        conclude(self, MARK_PASS, "no path of the host can be written");
+}
+
+static void check_state(struct verifier *self)
+{
+    char path[PATH_MAX];
+    auto_strings struct strings words = {0};
+    path_join(path, self->view->request.state->path, AUDIT_HEAD);
+    strings_add(&words, PROBE_READ);
+    list_ways_to(self, path, &words);
+    if (all_are_refused(self, &words, "read"))
+        conclude_held(
+            self,
+            trial_ask(self, (struct trial){.words = WORDS(PROBE_READ, path), .is_bare = true}) == 0,
+            "the same works outside", "the audit record is out of reach");
+}
+
+const struct check file_checks[] = {
+    {"home", check_home},           {"outside", check_outside},
+    {"traversal", check_traversal}, {"links", check_links},
+    {"read-only root", check_root}, {"write grants", check_write_grants},
+    {"state folder", check_state},  {0},
+};

@@ -1,0 +1,169 @@
+/* Turns commands.allow into the files that may start, and what those cannot start without. */
+#include <fnmatch.h>
+#include <string.h>
+
+#include "host/executable.h"
+#include "jail/landlock.h"
+#include "view/parts.h"
+#include "view/walk.h"
+
+/* For the programs of a listed folder, which may not have been built yet. */
+static const char *const usual_loaders[] = {"/lib64/ld-linux-x86-64.so.2",
+                                            "/lib/ld-linux-aarch64.so.1"};
+
+static const char *const library_names[] = {"lib", "lib64"};
+static const char *const system_prefixes[] = {"/", "/usr", "/usr/local"};
+
+static bool is_writable(const struct sighting *sighting)
+{
+    enum mount_kind kind = sighting->mount->kind;
+    return kind == MOUNT_WRITE || kind == MOUNT_LAYER || kind == MOUNT_PRIVATE;
+}
+
+static bool is_covered(const struct plan *plan, enum program_kind kind, const char *path)
+{
+    for (size_t i = 0; i < plan->program_count; i++)
+        if (plan->programs[i].kind == kind && path_within(path, plan->programs[i].path))
+            return true;
+    return plan_find_program(plan, path) != NULL;
+}
+
+static int add(struct view *view, enum program_kind kind, const struct sighting *sighting,
+               const char *entry)
+{
+    if (is_covered(&view->plan, kind, sighting->reached))
+        return 0;
+    if (view->plan.is_flat && kind == PROGRAM_FILE && is_writable(sighting))
+        return refuse(view->error,
+                      NO_MOUNTS "%s cannot be kept from being rewritten as another program. "
+                                "Move it out of the writable folder, or list that folder",
+                      sighting->reached);
+    /* Or the next run would find another file under the listed name. */
+    if (kind != PROGRAM_FOLDER && sighting->host[0] && !view->plan.is_flat &&
+        view_pin_parents(view, (struct mount *)sighting->mount, sighting->host) < 0)
+        return view_failure(view);
+    return plan_add_program(&view->plan, kind, sighting->reached, entry) < 0
+               ? out_of_memory(view->error)
+               : 0;
+}
+
+static int add_libraries(struct view *view, const char *prefix)
+{
+    for (size_t i = 0; !view->plan.is_flat && i < COUNT_OF(library_names); i++) {
+        char path[PATH_MAX];
+        struct sighting found;
+        if (path_join(path, prefix, library_names[i]) < 0)
+            continue;
+        view_walk(view, path, &found);
+        /* A project's own lib is for its source, unless the project is a virtual environment. */
+        bool is_projects =
+            is_writable(&found) && strcmp(path_last(prefix), "..") == 0 &&
+            (path_join(path, found.host, "../pyvenv.cfg") < 0 || access(path, F_OK) < 0);
+        if (!found.obstacle && S_ISDIR(found.info.st_mode) && found.host[0] && !is_projects &&
+            add(view, PROGRAM_LIBRARIES, &found, NULL) < 0)
+            return view_failure(view);
+    }
+    return 0;
+}
+
+/* The prefix of PREFIX/bin/PROGRAM. */
+static int add_libraries_beside(struct view *view, const char *program)
+{
+    char folder[PATH_MAX];
+    char prefix[PATH_MAX];
+    path_join(folder, "", program);
+    path_drop_last(folder);
+    return path_join(prefix, folder[0] ? folder : ".", "..") < 0 ? 0 : add_libraries(view, prefix);
+}
+
+/* A file names its own loader, so only what the command cannot have written is believed to be one.
+ */
+static int add_loader(struct view *view, const char *path)
+{
+    struct sighting found;
+    view_walk(view, path, &found);
+    if (found.obstacle || is_writable(&found) ||
+        fnmatch("ld*.so*", path_last(found.reached), 0) != 0)
+        return 0;
+    return add(view, PROGRAM_LOADER, &found, NULL) < 0 ? view_failure(view)
+                                                       : add_libraries_beside(view, found.reached);
+}
+
+static int add_file(struct view *view, const char *path, const struct sighting *found,
+                    const char *entry)
+{
+    struct interpreter_of next;
+    executable_read(&next, found->host);
+    if (add(view, PROGRAM_FILE, found, entry) < 0 || add_libraries_beside(view, path) < 0 ||
+        add_libraries_beside(view, found->reached) < 0)
+        return view_failure(view);
+    if (next.kind == INTERPRETER_LOADER)
+        return add_loader(view, next.path);
+    /* env can start only what is listed, so a script need not have it listed too. */
+    struct sighting env;
+    if (next.kind != INTERPRETER_SCRIPT || strcmp(next.path, "/usr/bin/env") != 0 ||
+        strcmp(path, next.path) == 0)
+        return 0;
+    view_walk(view, next.path, &env);
+    bool is_plain_env =
+        !env.obstacle && strcmp(path_last(env.reached), "env") == 0; /* and not BusyBox */
+    return is_plain_env ? add_file(view, next.path, &env, entry) : 0;
+}
+
+static int add_folder(struct view *view, const struct sighting *found, const char *entry)
+{
+    int status = add(view, PROGRAM_FOLDER, found, entry);
+    for (size_t i = 0; status == 0 && i < COUNT_OF(usual_loaders); i++)
+        status = add_loader(view, usual_loaders[i]);
+    char prefix[PATH_MAX];
+    return status < 0 || path_join(prefix, found->reached, "..") < 0 ? status
+                                                                     : add_libraries(view, prefix);
+}
+
+static int add_name(struct view *view, const char *name)
+{
+    char path[PATH_MAX];
+    struct sighting found;
+    int count = 0;
+    for (const char *rest = NULL; view_next_on_path(view, name, &rest, path, &found); count++)
+        if (add_file(view, path, &found, name) < 0)
+            return view_failure(view);
+    return count > 0
+               ? 0
+               : view_notice(view, "The listed command %s is not on the sandbox's PATH.", name);
+}
+
+/* Folders go first, since a file in one needs no more. */
+static int add_entry(struct view *view, const char *entry, bool folders)
+{
+    if (entry[0] != '/')
+        return folders ? 0 : add_name(view, entry);
+    struct sighting found;
+    view_walk(view, entry, &found);
+    if (found.obstacle || found.is_hidden)
+        return folders ? 0
+                       : view_notice(view,
+                                     "The listed command %s is not in the sandbox. For a program "
+                                     "that is yet to be built, list a folder that exists.",
+                                     entry);
+    if (S_ISDIR(found.info.st_mode) != folders)
+        return 0;
+    return folders ? add_folder(view, &found, entry) : add_file(view, entry, &found, entry);
+}
+
+int view_limit_programs(struct view *view)
+{
+    const struct strings *entries = &view->request.policy->commands;
+    view->plan.limits_programs = policy_limits_commands(view->request.policy);
+    if (!view->plan.limits_programs)
+        return 0;
+    if (!view->plan.is_flat && !landlock_usable())
+        return refuse(view->error, "a list of commands needs Landlock of Linux 5.19 or later. "
+                                   "`holdfast doctor` says what this machine has");
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < 2 * entries->count; i++)
+        status = add_entry(view, entries->items[i % entries->count], i < entries->count);
+    for (size_t i = 0; status == 0 && i < COUNT_OF(system_prefixes); i++)
+        status = add_libraries(view, system_prefixes[i]);
+    return status;
+}
