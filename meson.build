@@ -63,6 +63,13 @@ libmd = dependency('libmd', static: link_statically)
 zlib = dependency('zlib', static: link_statically)
 source_root = include_directories('src')
 
+# Packed relocations are less to read at each start, and less to keep mapped.
+static_link_args = ['-static-pie']
+glibc_minor = cc.get_define('__GLIBC_MINOR__', prefix: '#include <features.h>').to_int()
+if host_machine.cpu_family() == 'x86_64' and glibc_minor >= 36
+    static_link_args += cc.get_supported_link_arguments('-Wl,-z,pack-relative-relocs')
+endif
+
 # Each folder may use only those above it.
 subdir('src/base')
 subdir('src/policy')
@@ -88,7 +95,7 @@ executable(
     'holdfast',
     cli_main,
     dependencies: cli,
-    link_args: link_statically ? ['-static-pie'] : [],
+    link_args: link_statically ? static_link_args : [],
     install: true,
 )
 

@@ -42,7 +42,7 @@ int probe_memory(const char *mib)
 
 int probe_storage(const char *mib)
 {
-    static const char block[64 * KIB];
+    char block[64 * KIB] = "";
     char path[PATH_MAX];
     path_format(path, "%s/" PROBE_PREFIX "%d", probe_scratch_folder(), getpid());
     auto_close int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

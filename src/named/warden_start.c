@@ -193,11 +193,12 @@ static void say_ready(const struct warden *warden, int channel)
 
 static _Noreturn void warden_main(struct named *named, int channel)
 {
-    static struct warden warden = {.life = -1, .listener = -1, .owner = -1};
+    static struct warden warden;
     static struct inherited inherited;
     struct answer failure = {.kind = ANSWER_FAILED};
     struct error *error = &failure.error;
     warden.named = named;
+    warden.life = warden.listener = warden.owner = -1;
     named->gate = -1; /* It is the caller's, and is closed with the rest of those. */
     reset_process();
     bool is_ready = list_inherited(&inherited, error) == 0 &&

@@ -5,7 +5,8 @@ End-to-end tests: the built program, called as people call it.
 
 $HOLDFAST names the program, build/holdfast by default. Under root, the tests run in mount and
 network namespaces of their own, each once as root and once as an ordinary user. Under any other
-account they run as that account, and those that need root are skipped.
+account they run as that account, and those that need root are skipped. With
+$HOLDFAST_TEST_ONE_ACCOUNT, each test runs as just one of the two, chosen by its name.
 """
 
 import itertools
@@ -13,6 +14,7 @@ import os
 import shutil
 import signal
 import tempfile
+import zlib
 from pathlib import Path
 
 import pytest
@@ -63,6 +65,8 @@ def pytest_generate_tests(metafunc):
         accounts = ["user"]
     else:
         accounts = ["root", "user"]
+    if os.environ.get("HOLDFAST_TEST_ONE_ACCOUNT"):
+        accounts = [accounts[zlib.crc32(metafunc.definition.name.encode()) % len(accounts)]]
     if marked("delegated_too") and cgroups.IN_GUEST and len(accounts) > 1:
         accounts.append("delegated")
     metafunc.parametrize("caller", accounts, indirect=True)
