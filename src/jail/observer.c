@@ -10,7 +10,7 @@
 #include "base/sockets.h"
 #include "base/tree.h"
 #include "host/executable.h"
-#include "policy/address.h"
+#include "policy/endpoint.h"
 
 const struct observed_call observed_calls[] = {
 #ifdef SYS_open
@@ -139,8 +139,8 @@ static void see_address(const struct observer *observer, const struct observed_c
         return;
     char port[8];
     snprintf(port, sizeof port, "%u", socket_address_read(&where, address.bytes));
-    bool is_resolver = address_is_in(&address, RESOLVER_IPV4);
-    if (row->attempt == ATTEMPT_BIND || (address_is_loopback(&address) && !is_resolver))
+    struct host host = host_of_address(&address);
+    if (row->attempt == ATTEMPT_BIND || host_is_localhost(&host))
         report(observer, row->attempt, port);
 }
 
@@ -173,11 +173,14 @@ static bool see_call(const struct observer *observer, const struct observed_call
     auto_close int start = notification_open_start(
         call, row->folder < 0 ? AT_FDCWD : (int)data->args[row->folder], &rest);
     if (start < 0 || read_link(AT_FDCWD, handle_path(start).text, folder) < 0 || folder[0] != '/' ||
-        path_join(whole, rest[0] == '/' ? "" : folder, rest) < 0 || path_within(whole, "/proc"))
+        path_join(whole, rest[0] == '/' ? "" : folder, rest) < 0)
         return true;
+    bool is_in_proc = path_within(whole, "/proc");
+    /* Its own program has started once already, and here that path would lead to init's. */
     if (row->attempt == ATTEMPT_START)
-        return observer_see_start(observer, folder, whole);
-    if (!will_work(observer->plan, attempt_of(row, data), whole))
+        return (is_in_proc && strcmp(path_last(whole), "exe") == 0) ||
+               observer_see_start(observer, folder, whole);
+    if (!is_in_proc && !will_work(observer->plan, attempt_of(row, data), whole))
         report(observer, attempt_of(row, data), whole);
     return true;
 }
