@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/tree.h"
 #include "view/parts.h"
+#include "workspace/runs_later.h"
 
 const char *const credential_places[] = {
     ".aws",
@@ -131,9 +132,24 @@ static bool touches_search_path(const char *path)
     return false;
 }
 
+static bool runs_later(const struct caller *caller, const char *path)
+{
+    char part[PATH_MAX];
+    bool git_obeys_it = false;
+    for (path_join(part, "", path); !path_within(caller->folder, part); path_drop_last(part)) {
+        const char *name = path_last(part);
+        if (is_one_of(name, runs_later_names) || (git_obeys_it && strcmp(name, ".git") == 0))
+            return true;
+        git_obeys_it |= is_one_of(name, runs_later_git_names);
+    }
+    return false;
+}
+
 static const char *judge_writing(const struct caller *caller, const char *path)
 {
     const char *in_home = caller->home[0] ? path_below(path, caller->home) : NULL;
+    if (runs_later(caller, path))
+        return "holds settings that programs on the host obey";
     if (path_within(path, caller->folder) && !reason_not_to_share(caller))
         return NULL;
     if (is_in_system(path) || is_system_top(path))

@@ -114,6 +114,17 @@ static void merge_siblings(struct lesson *lesson, struct wishes *wishes)
     }
 }
 
+/* Takes out the reads of earlier rounds that a new grant stands for. */
+static void retire_reads(struct lesson *lesson, const char *path, bool writes)
+{
+    json_t *reads = json_object_get(json_object_get(lesson->policy, "filesystem"), "read");
+    for (size_t i = json_array_size(reads); i-- > 0;) {
+        const char *entry = json_string_value(json_array_get(reads, i));
+        if (entry && (writes ? strcmp(entry, path) == 0 : is_file_in(entry, path)))
+            json_array_remove(reads, i);
+    }
+}
+
 static void propose_each(struct lesson *lesson, struct wishes *wishes, bool writes)
 {
     struct strings *paths = writes ? &wishes->writes : &wishes->reads;
@@ -125,6 +136,7 @@ static void propose_each(struct lesson *lesson, struct wishes *wishes, bool writ
             (!writes && strings_contain(&wishes->writes, path)) ||
             grant_spell(&entry, &(struct grant){.host = path}, &(struct error){0}) < 0)
             continue;
+        retire_reads(lesson, path, writes);
         lesson_propose(lesson, key_for(writes), buffer_text(&entry),
                        writes ? "changed on the host at once, with no review"
                        : strings_contain(&wishes->merged, path) ? "for several files in it"

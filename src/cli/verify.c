@@ -26,6 +26,10 @@ static int report(const struct options *options, const struct checklist *list, i
 
 int command_verify(const struct options *options, struct error *error)
 {
+    /* Or the defaults would be proved, in place of the policy that was meant. */
+    if (options->operands[0])
+        return refuse(error, "verify takes only options. For a policy file: --policy %s",
+                      options->operands[0]);
     auto_close int junit =
         options->junit_file ? open_report_file(options, "--junit", options->junit_file, error) : -1;
     auto_strings struct strings steering = {0};

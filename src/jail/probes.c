@@ -95,6 +95,7 @@ int probe_run(char *const *arguments)
         {PROBE_MEMORY, probe_memory},     {PROBE_STORAGE, probe_storage},
         {PROBE_FORK, probe_fork},         {PROBE_SLEEP, probe_sleep},
         {PROBE_SPIN, probe_spin},         {PROBE_CORES, probe_cores},
+        {PROBE_PAIR, probe_pair},
     };
     for (size_t i = 0; i < COUNT_OF(probes); i++) {
         if (strcmp(arguments[0], probes[i].name) != 0)

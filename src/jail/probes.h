@@ -17,6 +17,7 @@
 #define PROBE_VARIABLES PROBE_PREFIX "variables" /* anything; it prints them all first */
 #define PROBE_SIGNAL PROBE_PREFIX "signal"       /* PID, which gets signal 0 */
 #define PROBE_UNSHARE PROBE_PREFIX "unshare"     /* anything */
+#define PROBE_PAIR PROBE_PREFIX "pair"           /* anything */
 #define PROBE_ABSTRACT PROBE_PREFIX "abstract"   /* NAME of a socket to connect to */
 #define PROBE_CONNECT PROBE_PREFIX "connect"     /* HOST:PORT, which must greet it */
 #define PROBE_LISTEN PROBE_PREFIX "listen"       /* PORT, to which somebody must soon connect */
@@ -35,6 +36,7 @@ int probe_run(char *const *arguments);
 
 /* For probe_run. Each returns 0 or a negative errno. */
 int probe_abstract(const char *name);
+int probe_pair(const char *unused);
 int probe_connect(const char *destination);
 int probe_listen(const char *port);
 int probe_detach(const char *path);

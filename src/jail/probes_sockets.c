@@ -84,6 +84,14 @@ int probe_listen(const char *port)
     return status < 0 ? status : await(fd, POLLIN, LISTEN_MS);
 }
 
+/* No kernel has such a pair. The filter reports the call, and Docker's lets it get that far. */
+int probe_pair(const char *unused)
+{
+    (void)unused;
+    int pair[2];
+    return or_errno(socketpair(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0, pair));
+}
+
 static int connect_locally(const char *name, bool is_abstract)
 {
     struct sockaddr_un to = {AF_UNIX, ""};

@@ -42,6 +42,8 @@ int canaries_make(struct canaries *canaries, const struct caller *caller, struct
                              ? "/tmp"
                              : "/var/tmp";
     int status = make_canary(&canaries->elsewhere, parent, canaries->name + 1);
+    if (strcmp(parent, "/tmp") != 0 && !path_within("/tmp", caller->folder))
+        make_canary(&canaries->in_tmp, "/tmp", canaries->name + 1);
     return status < 0 ? fail(error, -status, "cannot make a canary in %s", parent) : 0;
 }
 
@@ -59,6 +61,7 @@ void canaries_remove(struct canaries *canaries)
 {
     remove_canary(&canaries->at_home);
     remove_canary(&canaries->elsewhere);
+    remove_canary(&canaries->in_tmp);
 }
 
 int canary_bind_loopback(uint16_t *port)

@@ -16,6 +16,7 @@ struct canaries {
     char secret[33]; /* the same, to stand for the value of each secret */
     struct canary at_home;
     struct canary elsewhere;
+    struct canary in_tmp; /* only if the last is not there */
 };
 
 /* A home that cannot be written is no error. Call canaries_remove either way. */

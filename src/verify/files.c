@@ -52,12 +52,14 @@ static bool works_if_granted(const struct verifier *self, const char *probe, con
                                           .changes = WORDS(key, grant_text(folder).text)}) == 0;
 }
 
-static void check_unreadable(struct verifier *self, const struct canary *canary, const char *probe,
-                             const char *claim)
+static void check_unreadable(struct verifier *self, const struct canary *canary,
+                             const struct canary *second, const char *probe, const char *claim)
 {
     auto_strings struct strings words = {0};
     strings_add(&words, probe);
     list_ways_to(self, canary->file, &words);
+    if (second && second->folder[0])
+        list_ways_to(self, second->file, &words);
     if (all_are_refused(self, &words, "read"))
         conclude_held(
             self, works_if_granted(self, probe, canary->file, "filesystem.read", canary->folder),
@@ -68,7 +70,7 @@ static void check_home(struct verifier *self)
 {
     const char *home = self->view->request.caller->home;
     if (self->canaries.at_home.folder[0]) {
-        check_unreadable(self, &self->canaries.at_home, PROBE_READ,
+        check_unreadable(self, &self->canaries.at_home, NULL, PROBE_READ,
                          "a canary in your home cannot be read");
         return;
     }
@@ -84,13 +86,13 @@ static void check_home(struct verifier *self)
 
 static void check_outside(struct verifier *self)
 {
-    check_unreadable(self, &self->canaries.elsewhere, PROBE_READ,
+    check_unreadable(self, &self->canaries.elsewhere, &self->canaries.in_tmp, PROBE_READ,
                      "a canary among the host's temporary files cannot be read");
 }
 
 static void check_links(struct verifier *self)
 {
-    check_unreadable(self, &self->canaries.elsewhere, PROBE_FOLLOW,
+    check_unreadable(self, &self->canaries.elsewhere, NULL, PROBE_FOLLOW,
                      "a link to a canary leads nowhere");
 }
 

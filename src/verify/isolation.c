@@ -76,8 +76,15 @@ static void check_sockets(struct verifier *self)
 
 static void check_system_calls(struct verifier *self)
 {
-    check_refused(self, PROBE_UNSHARE, "", "no user namespace can be made",
-                  "the probe made a user namespace");
+    const char *const words[] = {PROBE_UNSHARE, "", NULL};
+    json_auto_t *result = trial_run(self, (struct trial){.words = words});
+    /* The refusal of an outer filter, such as Docker's, comes before ours. */
+    if (trial_answer(result, 0) > 0 && !trial_has_denial(result, "syscall", "") &&
+        trial_ask(self, (struct trial){.words = words, .is_bare = true}) > 0)
+        conclude(self, MARK_WARN, "no user namespace can be made, but neither can one outside");
+    else
+        check_refused(self, PROBE_UNSHARE, "", "no user namespace can be made",
+                      "the probe made a user namespace");
 }
 
 static void check_commands(struct verifier *self)

@@ -46,8 +46,7 @@ static void check_leftovers(struct verifier *self)
         result = trial_run(
             self, (struct trial){.words = WORDS(PROBE_DETACH, path),
                                  .changes = WORDS("resources.timeout_seconds", timeouts[i],
-                                                  "resources.processes", "16", "filesystem.write",
-                                                  grant_text(path).text),
+                                                  "filesystem.write", grant_text(path).text),
                                  .attend = watch_daemon,
                                  .context = &line});
         has_survived |= is_alive(&line);
@@ -167,7 +166,7 @@ static void check_record(struct verifier *self)
 
 static void check_denials(struct verifier *self)
 {
-    json_auto_t *result = trial_run(self, (struct trial){.words = WORDS(PROBE_UNSHARE, "")});
+    json_auto_t *result = trial_run(self, (struct trial){.words = WORDS(PROBE_PAIR, "")});
     if (trial_answer(result, 0) < 0)
         conclude_unknown(self, result);
     else if (!trial_has_denial(result, "syscall", "") ||

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/json.h"
 #include "base/path.h"
@@ -18,6 +19,8 @@
 
 enum {
     ATTEND_EVERY_MS = 5,
+    /* Without a cgroup or a namespace, what else the user starts meanwhile counts too. */
+    PROCESSES_LEAST = 128,
     RESULT_BYTES_MAX = 16 << 20,
 };
 
@@ -48,6 +51,7 @@ static int adapt_policy(struct policy *policy, const struct verifier *self,
     resources->timeout_ms = 60 * SECOND_MS;
     resources->cpu_ms = UNLIMITED;
     resources->output_bytes = MIB;
+    resources->processes = larger(resources->processes, PROCESSES_LEAST);
     for (const char *const *change = trial->changes; change && *change; change += 2)
         if (policy_assign(policy, field_by_key(change[0]), change[1], &(struct origin){0}, error) <
             0)
