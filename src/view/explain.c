@@ -259,6 +259,8 @@ static void judge_path(struct question *self, const char *path)
                                           !sighting_permits(view, seen, R_OK)))
         decide(self, BARRIER_PERMISSIONS,
                "is closed to the command by its owner and mode, or a folder's");
+    else if (seen->is_cut)
+        decide(self, BARRIER_BAD_PATH, "does not exist, so no `..` leads out of it");
     else if (self->access == ACCESS_WRITE)
         judge_writing(self);
     else
@@ -339,12 +341,14 @@ static void explain_start(struct question *self, const char *given)
     struct explanation interpreter;
     struct question next = {self->view, ACCESS_START, .why = &interpreter};
     bool has_more = judge_start(self, path);
-    for (int depth = 0; has_more && depth < INTERPRETER_DEPTH_MAX; depth++) {
+    for (int depth = 0; has_more && depth <= INTERPRETER_DEPTH_MAX; depth++) {
         interpreter = (struct explanation){0};
         has_more = judge_start(&next, path);
         if (interpreter.barrier != BARRIER_NONE)
             *why = interpreter;
     }
+    if (has_more)
+        decide(self, BARRIER_BAD_PATH, "has too long a chain of interpreters");
 }
 
 void view_explain(const struct view *view, enum access access, const char *path,

@@ -14,10 +14,12 @@ static const char *const usual_loaders[] = {"/lib64/ld-linux-x86-64.so.2",
 static const char *const library_names[] = {"lib", "lib64"};
 static const char *const system_prefixes[] = {"/", "/usr", "/usr/local"};
 
+/* Without mounts, /tmp and the home are the host's and closed, whatever the plan has there. */
 static bool is_writable(const struct sighting *sighting)
 {
     enum mount_kind kind = sighting->mount->kind;
-    return kind == MOUNT_WRITE || kind == MOUNT_LAYER || kind == MOUNT_PRIVATE;
+    return kind == MOUNT_WRITE || kind == MOUNT_LAYER ||
+           (kind == MOUNT_PRIVATE && !sighting->host[0]);
 }
 
 static bool is_covered(const struct plan *plan, enum program_kind kind, const char *path)

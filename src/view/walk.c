@@ -66,6 +66,21 @@ static void look_in_kernel(const struct view *view, struct entry *entry, const c
     path_join(entry->target, "", target ? target : "");
 }
 
+/* Without mounts, the sandbox's own folders are on the host, but only once it has started. */
+static void look_without_mounts(const struct view *view, struct entry *entry, const char *path)
+{
+    const char *own = view->request.own_folders;
+    path_join(entry->host, "", path);
+    look_on_host(entry);
+    for (size_t i = 0; !entry->info.st_mode && i < view->plan.opening_count; i++) {
+        const char *opened = view->plan.openings[i].path;
+        if (path_within(opened, own) && path_within(opened, path)) {
+            entry->info.st_mode = S_IFDIR | 0700;
+            entry->host[0] = '\0';
+        }
+    }
+}
+
 static void look(const struct view *view, const char *path, struct entry *entry)
 {
     const struct plan *plan = &view->plan;
@@ -79,8 +94,7 @@ static void look(const struct view *view, const char *path, struct entry *entry)
     const struct mount *mount = entry->mount;
     const char *rest = path_below(path, mount->inside);
     if (plan->is_flat) {
-        path_join(entry->host, "", path);
-        look_on_host(entry);
+        look_without_mounts(view, entry, path);
         return;
     }
     entry->is_hidden = mount->is_mask;
@@ -132,6 +146,18 @@ bool sighting_permits(const struct view *view, const struct sighting *sighting, 
     return ((int)(info->st_mode >> shift) & rights) == rights;
 }
 
+/* No `..` leads back out of what cannot be entered, so the path ends before the first. */
+static void cut_at_dots(struct sighting *sighting)
+{
+    for (char *at = sighting->path; (at = strstr(at, "/..")); at++) {
+        if (at[3] == '/' || !at[3]) {
+            *at = '\0';
+            sighting->is_cut = true;
+            return;
+        }
+    }
+}
+
 /* Takes one step. A link's target is put before the rest, in `pending`. Returns an obstacle or 0.
  */
 static int step(const struct view *view, struct sighting *sighting, char *pending, char **rest,
@@ -146,6 +172,8 @@ static int step(const struct view *view, struct sighting *sighting, char *pendin
         return ENAMETOOLONG;
     if (name[0] && !sighting_permits(view, sighting, X_OK))
         return EACCES;
+    if (strlen(name) > NAME_MAX)
+        return ENAMETOOLONG;
     struct entry entry;
     look(view, next, &entry);
     if (!entry.info.st_mode) {
@@ -178,6 +206,8 @@ void view_walk(const struct view *view, const char *path, struct sighting *sight
         sighting->obstacle = step(view, sighting, pending, &rest, &links);
     if (!sighting->obstacle)
         path_join(sighting->path, "", sighting->reached);
+    else if (sighting->obstacle == ENOENT)
+        cut_at_dots(sighting);
 }
 
 const char *view_variable(const struct view *view, const char *name)

@@ -9,6 +9,7 @@ struct sighting {
     char reached[PATH_MAX]; /* the last entry that is there, without links */
     char path[PATH_MAX];    /* the same if that is all; else with the rest, as it was written */
     bool lacks_only_last;   /* its folder is `reached` */
+    bool is_cut;            /* `path` is missing, and a `..` came after it */
     char host[PATH_MAX];    /* where `reached` is on the host, or "" if it is the sandbox's own */
     struct stat info;       /* of `reached`; of the sandbox's own, just the mode */
     const struct mount *mount; /* that shows `reached` */
