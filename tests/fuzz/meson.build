@@ -4,6 +4,7 @@ fuzz_targets = [
     'certificates',
     'cgroup_home',
     'dns',
+    'executable',
     'gitconfig',
     'hello',
     'http',

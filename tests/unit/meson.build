@@ -10,6 +10,7 @@ unit_tests = [
     'decide',
     'dns',
     'endpoint',
+    'executable',
     'filter',
     'flat_filter',
     'frames',

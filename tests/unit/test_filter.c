@@ -199,6 +199,41 @@ TEST(the_two_filters_differ_in_renames_alone)
     }
 }
 
+TEST(init_judges_a_call_as_the_filter_does)
+{
+    const struct sock_fprog programs[] = {filter_program(false), filter_program(true),
+                                          filter_without_namespaces()};
+    static const uint64_t values[] = {0,       1,       AF_INET,      O_CREAT,   S_ISUID,
+                                      TIOCSTI, SIGCHLD, CLONE_NEWNET, HIGH_HALF, UINT64_MAX};
+    uint64_t seed = 1;
+    for (int round = 0; round < 60000; round++) {
+        struct seccomp_data call = {.nr = round % 600 - 1, .arch = round % 97 ? NATIVE : 0};
+        for (size_t i = 0; i < COUNT_OF(call.args); i++)
+            call.args[i] = values[random_below(&seed, COUNT_OF(values))];
+        for (size_t i = 0; i < COUNT_OF(programs); i++)
+            assert_int_equal(filter_judge(programs[i], &call), run_filter(programs[i], call));
+    }
+}
+
+static uint32_t judge_before_allowing(struct sock_filter first)
+{
+    struct sock_filter steps[] = {first, BPF_STMT(BPF_RET | BPF_K, ALLOWED)};
+    return filter_judge((struct sock_fprog){COUNT_OF(steps), steps}, &(struct seccomp_data){0});
+}
+
+TEST(a_program_that_init_cannot_follow_allows_nothing)
+{
+    static const struct sock_filter sound = BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0);
+    static const struct sock_filter unsound[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, sizeof(struct seccomp_data) - 3),
+        BPF_STMT(BPF_ALU | BPF_ADD | BPF_K, 1),
+        BPF_STMT(BPF_JMP | BPF_JA, 1),
+    };
+    assert_int_equal(judge_before_allowing(sound), ALLOWED);
+    for (size_t i = 0; i < COUNT_OF(unsound); i++)
+        assert_int_equal(judge_before_allowing(unsound[i]), KILLED);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -213,6 +248,8 @@ int main(void)
         cmocka_unit_test(only_ordinary_sockets_are_allowed),
         cmocka_unit_test(only_harmless_personalities_are_allowed),
         cmocka_unit_test(the_two_filters_differ_in_renames_alone),
+        cmocka_unit_test(init_judges_a_call_as_the_filter_does),
+        cmocka_unit_test(a_program_that_init_cannot_follow_allows_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
