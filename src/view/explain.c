@@ -35,14 +35,36 @@ static void add_fix(struct explanation *why, const char *flag, const char *value
         memcpy(why->fix, fix.data, fix.length + 1);
 }
 
+/* Such a mount needs a place, which the sandbox's own folder has and the host's may lack. */
+static bool holds_moved_grant(const struct plan *plan, const char *inside)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        const struct mount *mount = plan->mounts[i];
+        const char *rest = path_below(mount->inside, inside);
+        if (rest && rest[0] && mount->requested && mount_shows_host(mount) &&
+            strcmp(mount->inside, mount->source.path) != 0 && access(mount->inside, F_OK) < 0)
+            return true;
+    }
+    return false;
+}
+
+/* A fix that stops the run is worse than none. */
+static bool can_be_granted(const struct view *view, const char *host, const char *inside)
+{
+    const struct view_request *request = &view->request;
+    auto_resolved struct resolved way = {0};
+    struct stat info;
+    return resolve(host, &way) == 0 && stat(way.real, &info) == 0 && !S_ISCHR(info.st_mode) &&
+           !S_ISBLK(info.st_mode) && !is_kernel_path(way.real) && way.real[1] &&
+           !path_within(way.real, request->state->path) &&
+           view_check_way(request->policy, request->caller, host, &way, &(struct error){0}) == 0 &&
+           (strcmp(host, inside) != 0 || !holds_moved_grant(&view->plan, inside));
+}
+
 /* `host` exists, and the command knows it as `inside`. */
 static void suggest_grant(const struct question *self, const char *host, const char *inside)
 {
-    char real[PATH_MAX];
-    struct stat info;
-    if (!realpath(host, real) || stat(real, &info) < 0 || S_ISCHR(info.st_mode) ||
-        S_ISBLK(info.st_mode) || is_kernel_path(real) || !real[1] ||
-        path_within(real, self->view->request.state->path))
+    if (!can_be_granted(self->view, host, inside))
         return;
     struct grant grant = {.host = (char *)host,
                           .inside = strcmp(host, inside) == 0 ? NULL : (char *)inside};
@@ -183,7 +205,7 @@ static bool is_kept_out(const struct question *self)
     const struct sighting *seen = &self->seen;
     const struct mount *mount = seen->mount;
     if (self->view->plan.is_flat)
-        return !is_opened(self, false);
+        return seen->obstacle != EACCES && !is_opened(self, false);
     if (seen->obstacle != ENOENT || mount_shows_host(mount))
         return false;
     char folder[PATH_MAX];

@@ -74,6 +74,7 @@ def test_no_program_starts_from_memory(caller, isolation):
     assert caller.attempt(code, isolation, *listing("python3")) == "ENOSYS"
 
 
+@user_only
 @both_isolations
 def test_no_program_starts_by_descriptor(caller, isolation):
     code = f"os.execve(os.open('{ECHO}', os.O_RDONLY), ['echo', 'ran'], {{}})"

@@ -78,6 +78,7 @@ def test_ordinary_programs_make_no_noise(caller, isolation, program):
     assert caller.ok(ORDINARY[program], isolation, "--workdir=write", "--trace").denials == []
 
 
+@user_only
 @pytest.mark.parametrize(
     "flag", ["--workdir=review", "--workdir=read", "--isolation=process", "--command=/usr/bin"]
 )

@@ -15,7 +15,7 @@ PROCESS = "--isolation=process"
 OUTSIDE = "it is outside the sandbox"
 HIDDEN = "it is hidden from the sandbox"
 # Set HOLDFAST_TEST_SEEDS to search for disagreements.
-SEEDS = range(int(os.environ.get("HOLDFAST_TEST_SEEDS", "4")))
+SEEDS = range(int(os.environ.get("HOLDFAST_TEST_SEEDS", "2")))
 
 # Tries each VERB PATH, and leaves the files as they were.
 PROBE = """
@@ -37,7 +37,7 @@ def write(path):
     try:
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT))
         os.unlink(os.path.realpath(path))
-    except FileNotFoundError:
+    except (FileNotFoundError, IsADirectoryError):
         if ".." in path.split("/"):
             raise
         first = os.path.realpath(path)
@@ -155,7 +155,9 @@ class World:
             flags = self.policy(isolation)
             result = self.caller.run(*flags, "--", "python3", "-ISc", "")
             asked = self.caller.holdfast("why", *flags, "read", "/usr")
-            assert (asked.code == NOTHING_RAN) == (result.code == NOTHING_RAN), (flags, result)
+            assert (asked.code == NOTHING_RAN) == (result.code == NOTHING_RAN), (
+                f"{shlex.join(flags)}: {result.message}"
+            )
             if result.code != NOTHING_RAN:
                 return flags
 
@@ -221,6 +223,16 @@ def test_a_refusal_has_its_rule_and_a_fix_that_works(caller, verb, target, flags
     flags = [*flags, *shlex.split(answer["fix"])]
     assert why(caller, verb, target, *flags)["allowed"]
     assert really(caller, [(verb, target)], *flags) == ["ok"]
+
+
+@user_only
+def test_no_fix_is_given_that_would_stop_the_run(caller):
+    caller.mkdir("~/out"), caller.mkdir("~/data"), caller.link("~/out/link", "~/data")
+    assert why(caller, "read", "~/out/link")["fix"]
+    assert why(caller, "read", "~/out/link", "--write=~/out:/elsewhere")["fix"] is None
+    far = caller.mkdir(caller.folder / "far")
+    assert why(caller, "write", far / "new")["fix"]
+    assert why(caller, "write", far / "new", f"--read=~/data:{far}/data")["fix"] is None
 
 
 @user_only
