@@ -48,6 +48,26 @@ static bool holds_moved_grant(const struct plan *plan, const char *inside)
     return false;
 }
 
+static bool is_listed_hidden(const struct view *view, const char *path)
+{
+    for (size_t i = 0; i < view->hidden.count; i++)
+        if (path_within(path, view->hidden.items[i]))
+            return true;
+    return false;
+}
+
+/* A grant shows what a link leads to, and does not bring the link back into a hidden folder. */
+static bool has_hidden_link(const struct view *view, const struct resolved *way)
+{
+    for (size_t i = 0; !view->plan.is_flat && i < way->link_places.count; i++) {
+        char folder[PATH_MAX];
+        if (path_clean(folder, way->link_places.items[i], "..") == 0 &&
+            is_listed_hidden(view, folder))
+            return true;
+    }
+    return false;
+}
+
 /* A fix that stops the run is worse than none. */
 static bool can_be_granted(const struct view *view, const char *host, const char *inside)
 {
@@ -56,7 +76,7 @@ static bool can_be_granted(const struct view *view, const char *host, const char
     struct stat info;
     return resolve(host, &way) == 0 && stat(way.real, &info) == 0 && !S_ISCHR(info.st_mode) &&
            !S_ISBLK(info.st_mode) && !is_kernel_path(way.real) && way.real[1] &&
-           !path_within(way.real, request->state->path) &&
+           !path_within(way.real, request->state->path) && !has_hidden_link(view, &way) &&
            view_check_way(request->policy, request->caller, host, &way, &(struct error){0}) == 0 &&
            (strcmp(host, inside) != 0 || !holds_moved_grant(&view->plan, inside));
 }
@@ -176,14 +196,6 @@ static void refuse_outside(const struct question *self)
 {
     set_rule(self, "no grant");
     refuse_with_grant(self, BARRIER_OUTSIDE, "is outside the sandbox");
-}
-
-static bool is_listed_hidden(const struct view *view, const char *path)
-{
-    for (size_t i = 0; i < view->hidden.count; i++)
-        if (path_within(path, view->hidden.items[i]))
-            return true;
-    return false;
 }
 
 static bool is_opened(const struct question *self, bool for_writing)

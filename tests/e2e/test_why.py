@@ -226,10 +226,12 @@ def test_a_refusal_has_its_rule_and_a_fix_that_works(caller, verb, target, flags
 
 
 @user_only
-def test_no_fix_is_given_that_would_stop_the_run(caller):
+def test_no_fix_is_given_that_would_not_work(caller):
     caller.mkdir("~/out"), caller.mkdir("~/data"), caller.link("~/out/link", "~/data")
     assert why(caller, "read", "~/out/link")["fix"]
     assert why(caller, "read", "~/out/link", "--write=~/out:/elsewhere")["fix"] is None
+    caller.link("private/link", "/usr/bin/env")
+    assert why(caller, "read", "private/link", "--hide=private")["fix"] is None
     far = caller.mkdir(caller.folder / "far")
     assert why(caller, "write", far / "new")["fix"]
     assert why(caller, "write", far / "new", f"--read=~/data:{far}/data")["fix"] is None
