@@ -35,14 +35,56 @@ static void add_fix(struct explanation *why, const char *flag, const char *value
         memcpy(why->fix, fix.data, fix.length + 1);
 }
 
+/* Such a mount needs a place, which the sandbox's own folder has and the host's may lack. */
+static bool holds_moved_grant(const struct plan *plan, const char *inside)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        const struct mount *mount = plan->mounts[i];
+        const char *rest = path_below(mount->inside, inside);
+        if (rest && rest[0] && mount->requested && mount_shows_host(mount) &&
+            strcmp(mount->inside, mount->source.path) != 0 && access(mount->inside, F_OK) < 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_listed_hidden(const struct view *view, const char *path)
+{
+    for (size_t i = 0; i < view->hidden.count; i++)
+        if (path_within(path, view->hidden.items[i]))
+            return true;
+    return false;
+}
+
+/* A grant shows what a link leads to, and does not bring the link back into a hidden folder. */
+static bool has_hidden_link(const struct view *view, const struct resolved *way)
+{
+    for (size_t i = 0; !view->plan.is_flat && i < way->link_places.count; i++) {
+        char folder[PATH_MAX];
+        if (path_clean(folder, way->link_places.items[i], "..") == 0 &&
+            is_listed_hidden(view, folder))
+            return true;
+    }
+    return false;
+}
+
+/* A fix that stops the run is worse than none. */
+static bool can_be_granted(const struct view *view, const char *host, const char *inside)
+{
+    const struct view_request *request = &view->request;
+    auto_resolved struct resolved way = {0};
+    struct stat info;
+    return resolve(host, &way) == 0 && stat(way.real, &info) == 0 && !S_ISCHR(info.st_mode) &&
+           !S_ISBLK(info.st_mode) && !is_kernel_path(way.real) && way.real[1] &&
+           !path_within(way.real, request->state->path) && !has_hidden_link(view, &way) &&
+           view_check_way(request->policy, request->caller, host, &way, &(struct error){0}) == 0 &&
+           (strcmp(host, inside) != 0 || !holds_moved_grant(&view->plan, inside));
+}
+
 /* `host` exists, and the command knows it as `inside`. */
 static void suggest_grant(const struct question *self, const char *host, const char *inside)
 {
-    char real[PATH_MAX];
-    struct stat info;
-    if (!realpath(host, real) || stat(real, &info) < 0 || S_ISCHR(info.st_mode) ||
-        S_ISBLK(info.st_mode) || is_kernel_path(real) || !real[1] ||
-        path_within(real, self->view->request.state->path))
+    if (!can_be_granted(self->view, host, inside))
         return;
     struct grant grant = {.host = (char *)host,
                           .inside = strcmp(host, inside) == 0 ? NULL : (char *)inside};
@@ -156,14 +198,6 @@ static void refuse_outside(const struct question *self)
     refuse_with_grant(self, BARRIER_OUTSIDE, "is outside the sandbox");
 }
 
-static bool is_listed_hidden(const struct view *view, const char *path)
-{
-    for (size_t i = 0; i < view->hidden.count; i++)
-        if (path_within(path, view->hidden.items[i]))
-            return true;
-    return false;
-}
-
 static bool is_opened(const struct question *self, bool for_writing)
 {
     const struct plan *plan = &self->view->plan;
@@ -183,7 +217,7 @@ static bool is_kept_out(const struct question *self)
     const struct sighting *seen = &self->seen;
     const struct mount *mount = seen->mount;
     if (self->view->plan.is_flat)
-        return !is_opened(self, false);
+        return seen->obstacle != EACCES && !is_opened(self, false);
     if (seen->obstacle != ENOENT || mount_shows_host(mount))
         return false;
     char folder[PATH_MAX];
@@ -259,6 +293,8 @@ static void judge_path(struct question *self, const char *path)
                                           !sighting_permits(view, seen, R_OK)))
         decide(self, BARRIER_PERMISSIONS,
                "is closed to the command by its owner and mode, or a folder's");
+    else if (seen->is_cut)
+        decide(self, BARRIER_BAD_PATH, "does not exist, so no `..` leads out of it");
     else if (self->access == ACCESS_WRITE)
         judge_writing(self);
     else
@@ -339,12 +375,14 @@ static void explain_start(struct question *self, const char *given)
     struct explanation interpreter;
     struct question next = {self->view, ACCESS_START, .why = &interpreter};
     bool has_more = judge_start(self, path);
-    for (int depth = 0; has_more && depth < INTERPRETER_DEPTH_MAX; depth++) {
+    for (int depth = 0; has_more && depth <= INTERPRETER_DEPTH_MAX; depth++) {
         interpreter = (struct explanation){0};
         has_more = judge_start(&next, path);
         if (interpreter.barrier != BARRIER_NONE)
             *why = interpreter;
     }
+    if (has_more)
+        decide(self, BARRIER_BAD_PATH, "has too long a chain of interpreters");
 }
 
 void view_explain(const struct view *view, enum access access, const char *path,
