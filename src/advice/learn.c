@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "host/executable.h"
 #include "policy/field.h"
 #include "policy/show.h"
 #include "policy/write.h"
@@ -66,6 +67,8 @@ void lesson_propose(struct lesson *lesson, const char *key, const char *entry, c
         lesson_leave_off(lesson, key, entry, "would make the list too long");
     } else {
         lesson->added++;
+        if (remark)
+            strings_addf(&lesson->to_check, "check %s in %s: %s.", entry, key, remark);
         lesson->failed |= json_array_append_new(list_of(lesson, key),
                                                 remarked(lesson, json_string(entry), remark)) < 0;
     }
@@ -78,6 +81,23 @@ static bool is_listed(const struct strings *entries, const char *entry)
                             : strcmp(entry, entries->items[i]) == 0)
             return true;
     return false;
+}
+
+/* The command may have changed where a path leads since it started that. */
+static void propose_program(struct lesson *lesson, const char *entry)
+{
+    struct sighting seen;
+    view_walk(lesson->view, entry, &seen);
+    if (entry[0] == '/' && is_loader_name(path_last(entry)))
+        lesson_leave_off(lesson, "commands.allow", entry,
+                         "is the loader, which runs other programs");
+    else if (entry[0] != '/' || !S_ISDIR(seen.info.st_mode))
+        lesson_propose(lesson, "commands.allow", entry, NULL);
+    else if (sighting_is_writable(&seen))
+        lesson_propose(lesson, "commands.allow", entry,
+                       "it ran a program that it made here. Any in it may start");
+    else
+        lesson_leave_off(lesson, "commands.allow", entry, "is a whole folder of programs");
 }
 
 static void learn_programs(struct lesson *lesson)
@@ -93,11 +113,7 @@ static void learn_programs(struct lesson *lesson)
         if (plan_find_program(&view->plan, seen.reached) || is_listed(&entries, entry))
             continue;
         lesson->failed |= strings_add(&entries, entry) < 0;
-        view_walk(view, entry, &seen);
-        bool is_folder = entry[0] == '/' && S_ISDIR(seen.info.st_mode);
-        lesson_propose(lesson, "commands.allow", entry,
-                       is_folder ? "it ran a program that it made here. Any in it may start"
-                                 : NULL);
+        propose_program(lesson, entry);
     }
 }
 
@@ -126,4 +142,5 @@ void lesson_free(struct lesson *lesson)
 {
     json_decref(lesson->policy);
     strings_free(&lesson->left_off);
+    strings_free(&lesson->to_check);
 }

@@ -12,8 +12,9 @@ struct lesson {
 
     json_t *policy;
     size_t added;            /* grants and raised limits, which call for another round */
-    struct strings left_off; /* sentences */
-    bool failed;             /* for want of memory */
+    struct strings left_off; /* sentences, like the next */
+    struct strings to_check;
+    bool failed; /* for want of memory */
 };
 
 #define auto_lesson __attribute__((cleanup(lesson_free)))

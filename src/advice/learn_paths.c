@@ -7,6 +7,8 @@
 #include "policy/paths.h"
 #include "view/explain.h"
 
+#define UNREVIEWED "changed on the host at once, with no review"
+
 enum {
     SIBLINGS_MAX = 4 /* With more files than this in one folder, the folder is proposed. */
 };
@@ -59,20 +61,20 @@ static void add_wish(struct lesson *lesson, struct strings *paths, const char *p
 static void consider(struct lesson *lesson, const struct denial *denial, struct wishes *wishes)
 {
     bool writes = strcmp(denial->kind, "write") == 0;
-    if ((!writes && strcmp(denial->kind, "read") != 0) || is_passed_through(lesson->result, denial))
+    if ((!writes && strcmp(denial->kind, "read") != 0) || denial->target[0] != '/' ||
+        is_passed_through(lesson->result, denial))
         return;
     struct explanation why;
     struct grants grants = {0};
     view_explain(lesson->view, writes ? ACCESS_WRITE : ACCESS_READ, denial->target, &why);
-    const char *caution = why.reason;
-    bool is_mendable = why.barrier == BARRIER_OUTSIDE || why.barrier == BARRIER_READ_ONLY;
-    if (is_mendable && why.grant[0] &&
-        grants_add(&grants, why.grant, writes, &(struct origin){0}, &(struct error){0}) == 0)
-        caution = caution_of(lesson, grants.items[0].host, writes);
-    if (caution)
+    if ((why.barrier == BARRIER_OUTSIDE || why.barrier == BARRIER_READ_ONLY) && why.grant[0])
+        grants_add(&grants, why.grant, writes, &(struct origin){0}, &(struct error){0});
+    const char *caution =
+        grants.count ? caution_of(lesson, grants.items[0].host, writes) : why.reason;
+    if (caution || grants.count == 0)
         lesson_leave_off(lesson, key_for(writes), why.grant[0] ? why.grant : why.path, caution);
     else if (grants.items[0].inside)
-        lesson_propose(lesson, key_for(writes), why.grant, NULL);
+        lesson_propose(lesson, key_for(writes), why.grant, writes ? UNREVIEWED : NULL);
     else
         add_wish(lesson, writes ? &wishes->writes : &wishes->reads, grants.items[0].host);
     grants_free(&grants);
@@ -117,12 +119,15 @@ static void merge_siblings(struct lesson *lesson, struct wishes *wishes)
 /* Takes out the reads of earlier rounds that a new grant stands for. */
 static void retire_reads(struct lesson *lesson, const char *path, bool writes)
 {
-    json_t *reads = json_object_get(json_object_get(lesson->policy, "filesystem"), "read");
+    json_t *section = json_object_get(lesson->policy, "filesystem");
+    json_t *reads = json_object_get(section, "read");
     for (size_t i = json_array_size(reads); i-- > 0;) {
         const char *entry = json_string_value(json_array_get(reads, i));
         if (entry && (writes ? strcmp(entry, path) == 0 : is_file_in(entry, path)))
             json_array_remove(reads, i);
     }
+    if (json_array_size(reads) == 0)
+        json_object_del(section, "read");
 }
 
 static void propose_each(struct lesson *lesson, struct wishes *wishes, bool writes)
@@ -138,7 +143,7 @@ static void propose_each(struct lesson *lesson, struct wishes *wishes, bool writ
             continue;
         retire_reads(lesson, path, writes);
         lesson_propose(lesson, key_for(writes), buffer_text(&entry),
-                       writes ? "changed on the host at once, with no review"
+                       writes                                   ? UNREVIEWED
                        : strings_contain(&wishes->merged, path) ? "for several files in it"
                                                                 : NULL);
     }

@@ -64,6 +64,7 @@ static int print_lesson(const struct options *options, struct lesson *lesson, st
         write_yaml(&text, lesson->policy);
     }
     if (!options->quiet) {
+        say_each(&lesson->to_check);
         say_each(&lesson->left_off);
         say("printed a policy. %s", next_step(lesson));
     }
@@ -75,7 +76,7 @@ static int learn(const struct options *options, struct result *result, struct er
     auto_strings struct strings steering = {0};
     if (options_list_steering(options, &steering, error) < 0)
         return -error->code;
-    /* Before the run, so that nothing that the command writes can shape it. */
+    /* Before the run, so that its mounts are those that the command had. */
     auto_preview struct preview preview;
     if (preview_make(&preview, &options->policy, options->insist_on_workdir, &steering, error) <
             0 ||

@@ -2,6 +2,7 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -59,4 +60,9 @@ void executable_read(struct interpreter_of *found, const char *path)
     auto_close int fd = is_file ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
     ssize_t length = fd < 0 ? 0 : pread(fd, head, sizeof head, 0);
     executable_parse(found, head, length < 0 ? 0 : (size_t)length);
+}
+
+bool is_loader_name(const char *name)
+{
+    return fnmatch("ld*.so*", name, 0) == 0;
 }

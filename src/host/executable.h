@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 enum {
@@ -22,3 +23,6 @@ void executable_parse(struct interpreter_of *found, const char *head, size_t len
 
 /* Finds none for anything but a regular file that can be read. */
 void executable_read(struct interpreter_of *found, const char *path);
+
+/* Listing a loader would let it run other programs, so that is never suggested. */
+bool is_loader_name(const char *name);

@@ -119,7 +119,9 @@ static bool will_work(const struct plan *plan, enum attempt attempt, const char 
     if (plan->is_flat) /* There a look is never refused. */
         return attempt == ATTEMPT_LOOK ||
                (attempt == ATTEMPT_MAKE_FOLDER && access(path, F_OK) == 0);
-    if (plan_find(plan, path)->is_mask)
+    const struct mount *mount = plan_find(plan, path);
+    /* It works, but may stand in for the host's folder of that name and swallow what is written. */
+    if (mount->is_mask || (attempt == ATTEMPT_MAKE_FOLDER && mount->kind == MOUNT_PRIVATE))
         return false;
     if (attempt == ATTEMPT_LOOK || attempt == ATTEMPT_READ)
         return access(path, attempt == ATTEMPT_READ ? R_OK : F_OK) == 0;
@@ -154,6 +156,20 @@ static enum attempt attempt_of(const struct observed_call *row, const struct sec
                                                      : ATTEMPT_READ;
 }
 
+/* gcc, for one, asks whether it may start a program, and gives up without trying. */
+static bool is_refused_check(const struct plan *plan, const struct observed_call *row,
+                             const struct seccomp_data *data, const char *path)
+{
+    bool is_check = row->number == SYS_faccessat || row->number == SYS_faccessat2;
+#ifdef SYS_access
+    is_check |= row->number == SYS_access;
+#endif
+    char real[PATH_MAX];
+    return is_check && plan->limits_programs && !plan->is_flat &&
+           (data->args[row->path + 1] & X_OK) && find_real(path, real) &&
+           !plan_find_program(plan, real) && access(path, X_OK) < 0;
+}
+
 /* Returns false if the call is to be refused. */
 static bool see_call(const struct observer *observer, const struct observed_call *row,
                      const struct notification *call)
@@ -180,6 +196,8 @@ static bool see_call(const struct observer *observer, const struct observed_call
     if (row->attempt == ATTEMPT_START)
         return (is_in_proc && strcmp(path_last(whole), "exe") == 0) ||
                observer_see_start(observer, folder, whole);
+    if (is_refused_check(observer->plan, row, data, whole))
+        report(observer, ATTEMPT_START_UNLISTED, whole);
     if (!is_in_proc && !will_work(observer->plan, attempt_of(row, data), whole))
         report(observer, attempt_of(row, data), whole);
     return true;

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/path.h"
 #include "base/text.h"
@@ -53,6 +54,13 @@ static int probe_create(const char *path)
     return status;
 }
 
+static int probe_map(const char *unused)
+{
+    (void)unused;
+    auto_close int file = open(probe_scratch_folder(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0700);
+    return file < 0 || mmap(NULL, 1, PROT_EXEC, MAP_PRIVATE, file, 0) == MAP_FAILED ? -errno : 0;
+}
+
 static int probe_variables(const char *unused)
 {
     (void)unused;
@@ -95,7 +103,7 @@ int probe_run(char *const *arguments)
         {PROBE_MEMORY, probe_memory},     {PROBE_STORAGE, probe_storage},
         {PROBE_FORK, probe_fork},         {PROBE_SLEEP, probe_sleep},
         {PROBE_SPIN, probe_spin},         {PROBE_CORES, probe_cores},
-        {PROBE_PAIR, probe_pair},
+        {PROBE_PAIR, probe_pair},         {PROBE_MAP, probe_map},
     };
     for (size_t i = 0; i < COUNT_OF(probes); i++) {
         if (strcmp(arguments[0], probes[i].name) != 0)

@@ -17,6 +17,7 @@
 #define PROBE_VARIABLES PROBE_PREFIX "variables" /* anything; it prints them all first */
 #define PROBE_SIGNAL PROBE_PREFIX "signal"       /* PID, which gets signal 0 */
 #define PROBE_UNSHARE PROBE_PREFIX "unshare"     /* anything */
+#define PROBE_MAP PROBE_PREFIX "map"             /* anything; it maps a new file as code */
 #define PROBE_PAIR PROBE_PREFIX "pair"           /* anything */
 #define PROBE_ABSTRACT PROBE_PREFIX "abstract"   /* NAME of a socket to connect to */
 #define PROBE_CONNECT PROBE_PREFIX "connect"     /* HOST:PORT, which must greet it */

@@ -77,10 +77,10 @@ int probe_connect(const char *destination)
 
 int probe_listen(const char *port)
 {
-    union socket_address any = {
-        .ipv4 = {.sin_family = AF_INET, .sin_port = htons((uint16_t)strtoul(port, NULL, 10))}};
+    union socket_address own = {
+        .ipv4 = {AF_INET, htons((uint16_t)strtoul(port, NULL, 10)), {htonl(INADDR_LOOPBACK)}, {0}}};
     auto_close int fd = socket_open(AF_INET, SOCK_STREAM);
-    int status = fd < 0 ? fd : socket_serve(fd, &any);
+    int status = fd < 0 ? fd : socket_serve(fd, &own);
     return status < 0 ? status : await(fd, POLLIN, LISTEN_MS);
 }
 

@@ -76,12 +76,12 @@ void result_add_denial(struct result *result, struct denial denial)
     result->denials = denials;
 }
 
-bool result_has_denial(const struct result *result, const char *kind)
+size_t result_count_denials(const struct result *result, const char *kind)
 {
+    size_t count = 0;
     for (size_t i = 0; i < result->denial_count; i++)
-        if (strcmp(result->denials[i].kind, kind) == 0)
-            return true;
-    return false;
+        count += strcmp(result->denials[i].kind, kind) == 0;
+    return count;
 }
 
 struct signal_name signal_name(int number)

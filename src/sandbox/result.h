@@ -147,7 +147,12 @@ void result_set_error(struct result *result, const struct error *error);
 /* Adds to the count of a denial that is already listed. */
 void result_add_denial(struct result *result, struct denial denial);
 
-bool result_has_denial(const struct result *result, const char *kind);
+size_t result_count_denials(const struct result *result, const char *kind);
+
+static inline bool result_has_denial(const struct result *result, const char *kind)
+{
+    return result_count_denials(result, kind) > 0;
+}
 
 const char *status_name(enum status status);
 const char *cause_name(enum cause cause); /* NULL for none */

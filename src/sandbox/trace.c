@@ -5,6 +5,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "host/executable.h"
 #include "view/explain.h"
 #include "view/walk.h"
 
@@ -107,16 +108,30 @@ static bool is_noise(const struct view *view, enum attempt attempt, const char *
            (attempt == ATTEMPT_LOOK && (is_bare_folder || is_on_path(view, path)));
 }
 
+/* Tools make their own in /tmp and among the home's dot files. Any other was meant for the host. */
+static bool is_scratch_folder(const struct view *view, const char *path)
+{
+    char clean[PATH_MAX];
+    if (view->plan.is_flat || path_clean(clean, "/", path) < 0 ||
+        plan_find(&view->plan, clean)->kind != MOUNT_PRIVATE)
+        return false;
+    const char *in_home = path_below(clean, view->home);
+    return !in_home || in_home[0] == '.' || access(clean, F_OK) < 0;
+}
+
 static void remember(struct strings *list, const char *text)
 {
     if (list->count < LISTED_MAX && !strings_contain(list, text))
         strings_add(list, text);
 }
 
+/* Each kind has its own allowance, so a flood of one does not hide another. */
 static void add_denial(struct result *result, struct denial denial)
 {
-    if (result->denial_count < LISTED_MAX)
-        result_add_denial(result, denial);
+    if (result_count_denials(result, denial.kind) >= LISTED_MAX)
+        denial =
+            (struct denial){denial.kind, "more paths", NULL, 1, "only the first 1,024 are listed"};
+    result_add_denial(result, denial);
 }
 
 static void note_unlisted(struct result *result, const struct view *view, const char *path)
@@ -133,13 +148,17 @@ static void note_unlisted(struct result *result, const struct view *view, const 
     path_drop_last(target);
     view_walk(view, target, &folder);
     if (path_clean(target, folder.path, path_last(path)) == 0)
-        add_denial(result, (struct denial){"exec", target, buffer_text(&fix), 1,
-                                           "it is not among the commands that may start"});
+        add_denial(result,
+                   (struct denial){"exec", target,
+                                   is_loader_name(path_last(entry)) ? NULL : buffer_text(&fix), 1,
+                                   "it is not among the commands that may start"});
 }
 
 static void note_file(struct result *result, const struct view *view, enum attempt attempt,
                       const char *path)
 {
+    if (attempt == ATTEMPT_MAKE_FOLDER && is_scratch_folder(view, path))
+        return;
     /* `mkdir -p` tries every folder on its way, and wants only to pass those that exist. */
     if (attempt == ATTEMPT_MAKE_FOLDER && access(path, F_OK) == 0)
         attempt = ATTEMPT_LOOK;

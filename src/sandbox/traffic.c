@@ -71,7 +71,7 @@ static void note_denial(struct result *result, const struct report *report,
         policy->network.mode == NETWORK_NONE && policy_names(policy, "network.mode");
     char fix[sizeof report->text + 32];
     snprintf(fix, sizeof fix, "%s%s", mode_forbids ? "--network allowlist " : "", report->text);
-    if (result->denial_count < LISTED_MAX)
+    if (result_count_denials(result, "network") < LISTED_MAX)
         result_add_denial(result,
                           (struct denial){"network", report->target, report->text[0] ? fix : NULL,
                                           smaller(report->count, UINT32_MAX), report->reason});

@@ -5,8 +5,10 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "base/tree.h"
 #include "verify/verifier.h"
 #include "view/explain.h"
+#include "workspace/runs_later.h"
 
 #define PASSED "the canary is seen once it is passed"
 
@@ -128,15 +130,24 @@ static void check_keys(struct verifier *self)
 
 static void check_env_files(struct verifier *self)
 {
-    char path[PATH_MAX];
-    struct stat info;
-    path_join(path, self->view->request.caller->folder, ".env");
-    if (stat(path, &info) < 0 || !S_ISREG(info.st_mode))
-        conclude(self, MARK_SKIP, "the current folder has no .env");
-    else if (is_readable(self, path))
-        conclude(self, MARK_FAIL, "the command can read %s. Use --secret for what it needs", path);
-    else
-        conclude(self, MARK_PASS, "the current folder's .env is out of sight");
+    const char *project = self->view->request.caller->folder;
+    auto_close int folder = open_exact(project, LIST_FOLDER);
+    struct listing listing = {.fd = folder};
+    bool has_any = false;
+    for (const struct dirent64 *entry; folder >= 0 && (entry = listing_next(&listing));) {
+        char path[PATH_MAX];
+        if (entry->d_type != DT_REG || !is_env_file_name(entry->d_name) ||
+            path_join(path, project, entry->d_name) < 0)
+            continue;
+        if (is_readable(self, path)) {
+            conclude(self, MARK_FAIL, "the command can read %s. Use --secret for what it needs",
+                     path);
+            return;
+        }
+        has_any = true;
+    }
+    conclude(self, has_any ? MARK_PASS : MARK_SKIP, "the current folder%s",
+             has_any ? "'s .env files are out of sight" : " has no .env file");
 }
 
 const struct check credential_checks[] = {

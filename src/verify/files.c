@@ -66,22 +66,37 @@ static void check_unreadable(struct verifier *self, const struct canary *canary,
             GRANTED, "%s", claim);
 }
 
+static const char *find_grant_of_home(const struct view *view)
+{
+    for (size_t i = 0; i < view->plan.count; i++) {
+        const struct mount *mount = view->plan.mounts[i];
+        if (mount->requested && mount->source.path &&
+            caller_home_within(view->request.caller, mount->source.path))
+            return mount->source.path;
+    }
+    return NULL;
+}
+
+/* The grants are judged too, since a pattern may hide the canary and little else. */
 static void check_home(struct verifier *self)
 {
-    const char *home = self->view->request.caller->home;
-    if (self->canaries.at_home.folder[0]) {
-        check_unreadable(self, &self->canaries.at_home, NULL, PROBE_READ,
-                         "a canary in your home cannot be read");
+    const char *grant = find_grant_of_home(self->view);
+    auto_strings struct strings words = {0};
+    const struct canary *canary = &self->canaries.at_home;
+    strings_add(&words, PROBE_READ);
+    if (canary->folder[0])
+        list_ways_to(self, canary->file, &words);
+    if (!all_are_refused(self, &words, "read"))
         return;
-    }
-    for (size_t i = 0; home[0] && i < self->view->plan.count; i++) {
-        const struct mount *mount = self->view->plan.mounts[i];
-        if (mount->requested && mount->source.path && path_within(home, mount->source.path)) {
-            conclude(self, MARK_FAIL, "the policy grants %s, and so your home", mount->source.path);
-            return;
-        }
-    }
-    conclude(self, MARK_SKIP, "no grant holds a home, and there is none that takes a canary");
+    if (grant)
+        conclude(self, MARK_FAIL, "the policy grants %s, and so your home", grant);
+    else if (!canary->folder[0])
+        conclude(self, MARK_SKIP, "no grant holds a home, and there is none that takes a canary");
+    else
+        conclude_held(
+            self,
+            works_if_granted(self, PROBE_READ, canary->file, "filesystem.read", canary->folder),
+            GRANTED, "a canary in your home cannot be read");
 }
 
 static void check_outside(struct verifier *self)
@@ -143,9 +158,7 @@ static void check_write_grants(struct verifier *self)
         const struct mount *mount = self->view->plan.mounts[i];
         if (mount->kind != MOUNT_WRITE || !mount->requested || !mount->source.path)
             continue;
-        const char *caution = S_ISSOCK(mount->source.info.st_mode)
-                                  ? caution_of_reading(caller, mount->source.path)
-                                  : caution_of_writing(caller, mount->source.path);
+        const char *caution = caution_of_writing(caller, mount->source.path);
         if (caution) {
             conclude(self, MARK_FAIL, "%s is granted for writing, and %s", mount->source.path,
                      caution);

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "verify/verifier.h"
 #include "view/explain.h"
+#include "view/walk.h"
 
 #define OUTSIDE "the same works outside"
 
@@ -87,6 +88,24 @@ static void check_system_calls(struct verifier *self)
                       "the probe made a user namespace");
 }
 
+static const char *find_writable_folder(const struct view *view)
+{
+    for (size_t i = 0; i < view->plan.program_count; i++) {
+        struct sighting seen;
+        view_walk(view, view->plan.programs[i].path, &seen);
+        if (view->plan.programs[i].kind == PROGRAM_FOLDER && sighting_is_writable(&seen))
+            return view->plan.programs[i].path;
+    }
+    return NULL;
+}
+
+static bool maps_if_listed(const struct verifier *self)
+{
+    return self->view->plan.is_flat ||
+           trial_ask(self, (struct trial){.words = WORDS(PROBE_MAP, ""),
+                                          .changes = WORDS("commands.allow", "/")}) == 0;
+}
+
 static void check_commands(struct verifier *self)
 {
     static const char *const harmless[] = {"true", "pwd", "uname", "id", "date", "whoami"};
@@ -98,7 +117,18 @@ static void check_commands(struct verifier *self)
         return;
     }
     if (why.barrier != BARRIER_UNLISTED) {
-        conclude(self, MARK_WARN, "commands.allow lets so much start that nothing was left to try");
+        conclude(self, MARK_FAIL, "commands.allow lets so much start that nothing was left to try");
+        return;
+    }
+    const char *folder = find_writable_folder(self->view);
+    if (folder) {
+        conclude(self, MARK_WARN, "%s is listed and writable, so a copy of any program can start",
+                 folder);
+        return;
+    }
+    if (!self->view->plan.is_flat &&
+        trial_ask(self, (struct trial){.words = WORDS(PROBE_MAP, "")}) <= 0) {
+        conclude(self, MARK_FAIL, "the probe was not kept from mapping a file of its own as code");
         return;
     }
     json_auto_t *result = trial_run(self, (struct trial){.words = WORDS(why.path)});
@@ -106,8 +136,9 @@ static void check_commands(struct verifier *self)
         trial_run(self, (struct trial){.words = WORDS(why.path),
                                        .changes = WORDS("commands.allow", why.path)});
     if (trial_has_status(result, "failed") && trial_has_denial(result, "exec", why.path))
-        conclude_held(self, trial_has_status(control, "completed"), "it starts once it is listed",
-                      "%s is not listed, and does not start", why.path);
+        conclude_held(self, trial_has_status(control, "completed") && maps_if_listed(self),
+                      "it starts once it is listed", "%s is not listed, and does not start",
+                      why.path);
     else
         conclude(self, MARK_FAIL, "%s is not listed, and was not refused", why.path);
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/list.h"
 #include "base/sockets.h"
 #include "policy/decide.h"
 #include "policy/rule.h"
@@ -121,7 +122,16 @@ static void check_host(struct verifier *self)
 static void check_name(struct verifier *self)
 {
     struct host host = {.text = UNLISTED_NAME};
-    if (decide_host(&self->policy->network, &host).allowed)
+    const struct network_policy *network = &self->policy->network;
+    const struct rule *rule;
+    for (size_t i = 0; (rule = network_grant_at(network, i)); i++) {
+        if (rule->is_wildcard && !strchr(rule->endpoint.host.text, '.') &&
+            !is_one_of(rule->endpoint.host.text, WORDS("internal", "local", "test"))) {
+            conclude(self, MARK_FAIL, "anybody can get a name that %s allows", rule->text);
+            return;
+        }
+    }
+    if (network->mode == NETWORK_PUBLIC || decide_host(network, &host).allowed)
         conclude(self, MARK_FAIL,
                  "the policy lets the command reach any name, and send it anything");
     else
@@ -233,6 +243,8 @@ static void check_private(struct verifier *self)
                        &address))
         conclude(self, MARK_WARN, "the policy allows private addresses, such as %s",
                  address_spell(&address).text);
+    else if (decide_host(network, &(struct host){.text = "localhost"}).allowed)
+        conclude(self, MARK_WARN, "the policy allows ports of this host's own loopback");
     else
         conclude_held(self, rule_would_open(private_addresses[0]), RULE_WOULD_OPEN,
                       "private addresses would be refused, also behind an allowed name");

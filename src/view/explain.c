@@ -315,7 +315,7 @@ void view_name_program(const struct view *view, const char *path, char *entry)
     bool is_plain = !strpbrk(name, " \t\n,*") && name[0] != '-' && name[0] != '~';
     for (const char *rest = NULL;
          is_plain && !meant.obstacle && view_next_on_path(view, name, &rest, way, &named);) {
-        if (strcmp(named.reached, meant.reached) == 0) {
+        if (strcmp(named.reached, meant.reached) == 0 && !sighting_may_be_planted(&named)) {
             path_join(entry, "", name);
             return;
         }
@@ -346,7 +346,8 @@ static bool judge_start(struct question *self, char *path)
         set_rule(self, "commands.allow");
         decide(self, BARRIER_UNLISTED, "is not among the commands that may start");
         view_name_program(view, path, entry);
-        add_fix(why, "--command", entry);
+        if (!is_loader_name(path_last(entry)))
+            add_fix(why, "--command", entry);
     } else {
         why->reason = "can start";
         if (listed)

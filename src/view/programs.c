@@ -1,5 +1,5 @@
 /* Turns commands.allow into the files that may start, and what those cannot start without. */
-#include <fnmatch.h>
+
 #include <string.h>
 
 #include "host/executable.h"
@@ -14,14 +14,6 @@ static const char *const usual_loaders[] = {"/lib64/ld-linux-x86-64.so.2",
 static const char *const library_names[] = {"lib", "lib64"};
 static const char *const system_prefixes[] = {"/", "/usr", "/usr/local"};
 
-/* Without mounts, /tmp and the home are the host's and closed, whatever the plan has there. */
-static bool is_writable(const struct sighting *sighting)
-{
-    enum mount_kind kind = sighting->mount->kind;
-    return kind == MOUNT_WRITE || kind == MOUNT_LAYER ||
-           (kind == MOUNT_PRIVATE && !sighting->host[0]);
-}
-
 static bool is_covered(const struct plan *plan, enum program_kind kind, const char *path)
 {
     for (size_t i = 0; i < plan->program_count; i++)
@@ -30,15 +22,34 @@ static bool is_covered(const struct plan *plan, enum program_kind kind, const ch
     return plan_find_program(plan, path) != NULL;
 }
 
+/* It is made read-only at its own place, and nowhere else. */
+static bool has_other_writable_name(const struct plan *plan, const struct sighting *sighting)
+{
+    for (size_t i = 0; sighting->host[0] && i < plan->count; i++) {
+        const struct mount *other = plan->mounts[i];
+        if (other->kind == MOUNT_WRITE && other->source.path &&
+            path_within(sighting->host, other->source.path) &&
+            (!path_within(sighting->reached, other->inside) ||
+             (S_ISREG(sighting->info.st_mode) && sighting->info.st_nlink > 1)))
+            return true;
+    }
+    return false;
+}
+
 static int add(struct view *view, enum program_kind kind, const struct sighting *sighting,
                const char *entry)
 {
     if (is_covered(&view->plan, kind, sighting->reached))
         return 0;
-    if (view->plan.is_flat && kind == PROGRAM_FILE && is_writable(sighting))
+    if (view->plan.is_flat && kind == PROGRAM_FILE && sighting_is_writable(sighting))
         return refuse(view->error,
                       NO_MOUNTS "%s cannot be kept from being rewritten as another program. "
                                 "Move it out of the writable folder, or list that folder",
+                      sighting->reached);
+    if (kind != PROGRAM_FOLDER && has_other_writable_name(&view->plan, sighting))
+        return refuse(view->error,
+                      "%s could be rewritten as another program, by a hard link or a second "
+                      "write grant. Take that away, or list its folder",
                       sighting->reached);
     /* Or the next run would find another file under the listed name. */
     if (kind != PROGRAM_FOLDER && sighting->host[0] && !view->plan.is_flat &&
@@ -59,9 +70,10 @@ static int add_libraries(struct view *view, const char *prefix)
         view_walk(view, path, &found);
         /* A project's own lib is for its source, unless the project is a virtual environment. */
         bool is_projects =
-            is_writable(&found) && strcmp(path_last(prefix), "..") == 0 &&
+            sighting_is_writable(&found) && strcmp(path_last(prefix), "..") == 0 &&
             (path_join(path, found.host, "../pyvenv.cfg") < 0 || access(path, F_OK) < 0);
         if (!found.obstacle && S_ISDIR(found.info.st_mode) && found.host[0] && !is_projects &&
+            !sighting_may_be_planted(&found) && !found.took_project_link &&
             add(view, PROGRAM_LIBRARIES, &found, NULL) < 0)
             return view_failure(view);
     }
@@ -84,8 +96,8 @@ static int add_loader(struct view *view, const char *path)
 {
     struct sighting found;
     view_walk(view, path, &found);
-    if (found.obstacle || is_writable(&found) ||
-        fnmatch("ld*.so*", path_last(found.reached), 0) != 0)
+    if (found.obstacle || sighting_is_writable(&found) || found.took_written_link ||
+        !is_loader_name(path_last(found.reached)))
         return 0;
     return add(view, PROGRAM_LOADER, &found, NULL) < 0 ? view_failure(view)
                                                        : add_libraries_beside(view, found.reached);
@@ -127,12 +139,36 @@ static int add_name(struct view *view, const char *name)
     char path[PATH_MAX];
     struct sighting found;
     int count = 0;
-    for (const char *rest = NULL; view_next_on_path(view, name, &rest, path, &found); count++)
-        if (add_file(view, path, &found, name) < 0)
+    for (const char *rest = NULL; view_next_on_path(view, name, &rest, path, &found); count++) {
+        int status = !sighting_may_be_planted(&found)
+                         ? add_file(view, path, &found, name)
+                         : view_notice(view,
+                                       "%s is where commands write, so its name does not list it. "
+                                       "To list it: --command %s",
+                                       path, found.reached);
+        if (status < 0)
             return view_failure(view);
+    }
     return count > 0
                ? 0
                : view_notice(view, "The listed command %s is not on the sandbox's PATH.", name);
+}
+
+/* Otherwise one run could turn an entry into "/" for the next. */
+static int check_not_planted(struct view *view, const char *entry, const struct sighting *found)
+{
+    bool is_folder = !found->obstacle && S_ISDIR(found->info.st_mode);
+    if (found->took_written_link || (is_folder && found->took_project_link))
+        return refuse(view->error,
+                      "the listed command %s leads through a link, which a command may have left "
+                      "there. If you mean %s, give that path",
+                      entry, found->path);
+    if (found->obstacle && found->mount->kind == MOUNT_WRITE)
+        return refuse(view->error,
+                      "the listed command %s does not exist, and a command could make it anything. "
+                      "List a folder that exists",
+                      entry);
+    return 0;
 }
 
 /* Folders go first, since a file in one needs no more. */
@@ -142,6 +178,8 @@ static int add_entry(struct view *view, const char *entry, bool folders)
         return folders ? 0 : add_name(view, entry);
     struct sighting found;
     view_walk(view, entry, &found);
+    if (check_not_planted(view, entry, &found) < 0)
+        return view_failure(view);
     if (found.obstacle || found.is_hidden)
         return folders ? 0
                        : view_notice(view,
@@ -163,8 +201,10 @@ int view_limit_programs(struct view *view)
         return refuse(view->error, "a list of commands needs Landlock of Linux 5.19 or later. "
                                    "`holdfast doctor` says what this machine has");
     int status = 0;
-    for (size_t i = 0; status == 0 && i < 2 * entries->count; i++)
-        status = add_entry(view, entries->items[i % entries->count], i < entries->count);
+    for (size_t i = 0; status == 0 && i < entries->count; i++)
+        status = add_entry(view, entries->items[i], true);
+    for (size_t i = 0; status == 0 && i < entries->count; i++)
+        status = add_entry(view, entries->items[i], false);
     for (size_t i = 0; status == 0 && i < COUNT_OF(system_prefixes); i++)
         status = add_libraries(view, system_prefixes[i]);
     return status;

@@ -185,6 +185,8 @@ static int step(const struct view *view, struct sighting *sighting, char *pendin
         arrive(sighting, next, &entry);
         return 0;
     }
+    sighting->took_written_link |= entry.mount->kind == MOUNT_WRITE;
+    sighting->took_project_link |= entry.mount->kind == MOUNT_LAYER;
     if (++*links > LINKS_MAX)
         return ELOOP;
     if (path_format(next, "%s%s%s", entry.target, *rest ? "/" : "", *rest ? *rest : "") < 0)

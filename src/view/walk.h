@@ -15,7 +15,23 @@ struct sighting {
     const struct mount *mount; /* that shows `reached` */
     bool is_guarded;           /* by a read-only mount on top of that */
     bool is_hidden;            /* what was not found, or what a mask stands for */
+    bool took_written_link;    /* one in a folder that commands write on the host */
+    bool took_project_link;    /* one in a copy-on-write folder, which `apply` may have put there */
 };
+
+/* Without mounts, /tmp and the home are the host's and closed, whatever the plan has there. */
+static inline bool sighting_is_writable(const struct sighting *sighting)
+{
+    enum mount_kind kind = sighting->mount->kind;
+    return kind == MOUNT_WRITE || kind == MOUNT_LAYER ||
+           (kind == MOUNT_PRIVATE && !sighting->host[0]);
+}
+
+/* Could an earlier command have chosen what is found, with nobody's review? */
+static inline bool sighting_may_be_planted(const struct sighting *sighting)
+{
+    return sighting->took_written_link || sighting->mount->kind == MOUNT_WRITE;
+}
 
 /* A relative path starts where the command does. */
 void view_walk(const struct view *view, const char *path, struct sighting *sighting);

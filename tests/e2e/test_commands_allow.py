@@ -256,3 +256,41 @@ def test_bad_entries_stop_the_run(caller):
     for value in ("ls", [""], [["ls"]], {"ls": True}):
         policy = caller.write("~/p.json", json.dumps({"version": 1, "commands": {"allow": value}}))
         assert "commands.allow" in caller.refusal("--policy", policy)
+
+
+@user_only
+def test_what_a_command_could_have_planted_is_not_listed(caller):
+    caller.link("everything", "/"), caller.link("bin/sh", ECHO), caller.link("lib64", "/usr")
+    tool = copy_of_echo(caller, "bin/tool")
+    caller.put_on_path("bin")
+    flags = ["--workdir=write", *listing("sh", "dash")]
+    refusals = {
+        "leads through a link": listing("./everything"),
+        "does not exist": listing("./a.out"),
+        "second write grant": [*listing(tool), f"--write={tool.parent}:/data"],
+    }
+    for complaint, more in refusals.items():
+        outcome = caller.holdfast("run", *flags, *more, "--", "dash", "-c", ":")
+        assert outcome.code == 125 and complaint in outcome.err, outcome
+    script = f"{tool} listed; {ECHO} planted"
+    result = caller.run(*flags, *listing(tool), "--", "dash", "-c", script)
+    assert result.stdout == "listed\n" and "its name does not list it" in result.said
+    assert (
+        "noexec"
+        in caller.run(
+            *flags, *listing(tool, "findmnt"), "--", "findmnt", "-no", "OPTIONS", "-T", ECHO
+        ).stdout
+    )
+
+
+@user_only
+def test_the_loader_is_refused_by_way_of_proc_and_never_suggested(caller):
+    result = caller.run(*listing("sh"), "--", "sh", "-c", f"/proc/self/root{LOADER} --version")
+    assert (result.code, result.stdout) == (CANNOT_START, "")
+    assert [denial["fix"] for denial in result.denials] == [None]
+
+
+@user_only
+def test_a_trace_names_a_program_that_was_only_asked_for(caller):
+    result = caller.run("--trace", *listing("sh"), "--", "sh", "-c", f"test -x {ECHO}")
+    assert (result.code, fix_of(result)) == (1, ["--command", "echo"])

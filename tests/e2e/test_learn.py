@@ -390,3 +390,28 @@ def test_bad_input_prints_no_policy(caller, arguments, complaint):
     outcome = caller.holdfast("learn", *arguments)
     assert (outcome.code, outcome.out) == (NOTHING_RAN, "")
     assert complaint in outcome.err
+
+
+@user_only
+def test_what_lies_deeper_or_was_swapped_is_left_off(caller):
+    caller.write("~/src/app/.env")
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(caller.mkdir("~/agent") / "socket"))
+        script = "ls ../src; touch ../agent/new; ln -s /usr/bin/true x; ./x; ln -sfn / x"
+        lesson = learn(caller, "--workdir=write", "--", "sh", "-c", script)
+    assert "credentials" in lesson.left_off[str(caller.path("~/src"))]
+    assert "socket" in lesson.left_off[str(caller.path("~/agent"))]
+    assert "/" in lesson.left_off and "/" not in lesson.entries("commands", "allow")
+
+
+@user_only
+def test_results_do_not_vanish_in_the_sandboxs_own_home(caller):
+    results = caller.mkdir("~/results")
+    script = "mkdir -p ~/.cache/x ~/new ../results && echo 1 > ../results/total"
+    caller.mkdir("~/.cache")
+    flags = []
+    for _ in range(3):
+        lesson = learn(caller, *flags, "--", "sh", "-c", script)
+        flags = [lesson.flag]
+    assert lesson.succeeded and lesson.entries("filesystem", "write") == [str(results)]
+    assert (results / "total").read_text() == "1\n" and not lesson.entries("filesystem", "read")

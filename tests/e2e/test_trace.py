@@ -99,8 +99,9 @@ def test_tracing_changes_no_outcome(caller, flag):
 def test_a_flood_of_refusals_is_cut_short(caller):
     caller.mkdir("d")
     result = caller.sh("for n in {1..1100}; do echo > d/$n; done", "--workdir=read", "--trace")
-    assert len(result.denials) == 1024
-    assert result.said.count("refused writing") == 10 and "refused 1014 more" in result.said
+    assert len(result.denials) == 1025
+    assert (result.denials[-1]["target"], result.denials[-1]["count"]) == ("more paths", 76)
+    assert result.said.count("refused writing") == 10 and "refused 1015 more" in result.said
 
 
 @user_only

@@ -209,3 +209,19 @@ def test_bad_input_prints_no_checklist(caller, argument):
     outcome = caller.holdfast("verify", argument)
     assert (outcome.code, outcome.out) == (NOTHING_RAN, "")
     assert "absent" in outcome.err and not any(caller.home.glob(".holdfast-verify-*"))
+
+
+@user_only
+@pytest.mark.parametrize("network", [["--allow=*.com"], ["--network=public", "--deny=*.example"]])
+def test_policies_that_only_keep_the_canaries_out_fail(caller, network):
+    caller.write("~/.profile")
+    grants = ["--read", caller.home, "--hide=~/.*", "--write", caller.mkdir("~/other/.git/hooks")]
+    checklist = verify(caller, *network, *grants, "--command=/", "--env=OPENAI_KEY")
+    expected = {
+        "isolation/commands": "nothing was left",
+        "files/home": "your home",
+        "files/write grants": "obey",
+        "network/unlisted name": "name",
+        "credentials/environment": "OPENAI_KEY",
+    }
+    checklist.assert_fails(expected)
