@@ -37,7 +37,10 @@ TEST(no_name_shifts_the_fields)
             name[left - 1] = alphabet[random_below(&seed, sizeof alphabet - 1)];
         struct procstat stat;
         assert_int_equal(parse_numbered(name, 52, &stat), 0);
-        assert_memory_equal(&stat, &expected, sizeof stat);
+        assert_false(stat.is_stopped);
+        size_t numbers_at = offsetof(struct procstat, parent); /* past the padding */
+        assert_memory_equal((char *)&stat + numbers_at, (const char *)&expected + numbers_at,
+                            sizeof stat - numbers_at);
     }
 }
 
