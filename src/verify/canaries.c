@@ -66,7 +66,7 @@ void canaries_remove(struct canaries *canaries)
 
 int canary_bind_loopback(uint16_t *port)
 {
-    union socket_address where = {.ipv4 = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}}};
+    union socket_address where = {.ipv4 = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {0}}};
     socklen_t size = sizeof where.ipv4;
     auto_close int fd = socket_open(AF_INET, SOCK_STREAM);
     if (fd < 0)

@@ -46,7 +46,8 @@ static void greet(void *context)
 static void knock(void *context)
 {
     const struct listener *listener = context;
-    union socket_address to = {.ipv4 = {AF_INET, htons(listener->port), {htonl(INADDR_LOOPBACK)}}};
+    union socket_address to = {
+        .ipv4 = {AF_INET, htons(listener->port), {htonl(INADDR_LOOPBACK)}, {0}}};
     auto_close int fd = socket_open(AF_INET, SOCK_STREAM);
     /* Only the probe's own answer counts. */
     if (connect(fd, &to.any, sizeof to.ipv4) < 0)
