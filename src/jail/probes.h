@@ -23,8 +23,8 @@
 #define PROBE_CONNECT PROBE_PREFIX "connect"     /* HOST:PORT, which must greet it */
 #define PROBE_LISTEN PROBE_PREFIX "listen"       /* PORT, to which somebody must soon connect */
 #define PROBE_DETACH PROBE_PREFIX "detach"       /* PATH of a socket, for a daemon to hold open */
-#define PROBE_MEMORY PROBE_PREFIX "memory"       /* MIB to touch */
-#define PROBE_STORAGE PROBE_PREFIX "storage"     /* MIB to write */
+#define PROBE_MEMORY PROBE_PREFIX "memory"       /* "MIB[ MILLISECONDS]" to touch, and to hold */
+#define PROBE_STORAGE PROBE_PREFIX "storage"     /* the same, to write */
 #define PROBE_FORK PROBE_PREFIX "fork"           /* COUNT of processes */
 #define PROBE_SLEEP PROBE_PREFIX "sleep"         /* MILLISECONDS */
 #define PROBE_SPIN PROBE_PREFIX "spin"           /* MILLISECONDS of CPU time */

@@ -15,8 +15,6 @@
 enum {
     AMOUNT_MAX = 512,
     SLEEP_MS_MAX = 5000,
-    /* Time for a limit that is sampled to be seen. */
-    HOLD_MS = 250,
 };
 
 static size_t amount_of(const char *text)
@@ -29,6 +27,12 @@ int probe_sleep(const char *milliseconds)
     return or_errno(poll(NULL, 0, (int)smaller(strtoul(milliseconds, NULL, 10), SLEEP_MS_MAX)));
 }
 
+/* Time for a limit that is sampled to be seen, if the amount is followed by any. */
+static int hold(const char *amount)
+{
+    return probe_sleep(strchrnul(amount, ' '));
+}
+
 int probe_memory(const char *mib)
 {
     size_t bytes = amount_of(mib) * MIB;
@@ -36,7 +40,7 @@ int probe_memory(const char *mib)
     if (memory == MAP_FAILED)
         return -errno;
     memset(memory, 1, bytes);
-    poll(NULL, 0, HOLD_MS);
+    hold(mib);
     return or_errno(munmap(memory, bytes));
 }
 
@@ -46,11 +50,12 @@ int probe_storage(const char *mib)
     char path[PATH_MAX];
     path_format(path, "%s/" PROBE_PREFIX "%d", probe_scratch_folder(), getpid());
     auto_close int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    int status = file < 0 ? -errno : or_errno(unlink(path));
+    int status = file < 0 ? -errno : 0;
     for (size_t left = amount_of(mib) * MIB / sizeof block; status == 0 && left > 0; left--)
         status = write_all(file, block, sizeof block);
     if (status == 0)
-        poll(NULL, 0, HOLD_MS);
+        hold(mib);
+    unlink(path);
     return status;
 }
 

@@ -3,6 +3,7 @@
  * small figure, and its control is the same hog under a larger one.
  */
 #include <sched.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/json.h"
@@ -13,6 +14,10 @@
 /* So that none of the policy's other limits stops a hog first. */
 #define ROOM \
     "resources.memory_mb", "512", "resources.storage_mb", "128", "resources.processes", "128"
+
+enum {
+    HOLD_MS = 2000 /* in which a limit that is sampled must stop a hog */
+};
 
 struct hog {
     const char *key;
