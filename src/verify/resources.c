@@ -57,8 +57,10 @@ static void check_hog(struct verifier *self, struct hog hog)
     if (!is_set(self, hog.key))
         return;
     const char *const words[] = {hog.probe, hog.amount, NULL};
-    json_auto_t *result =
-        trial_run(self, (struct trial){.words = words, .changes = WORDS(ROOM, hog.key, hog.low)});
+    char held[32];
+    snprintf(held, sizeof held, "%s %d", hog.amount, HOLD_MS);
+    json_auto_t *result = trial_run(self, (struct trial){.words = WORDS(hog.probe, held),
+                                                         .changes = WORDS(ROOM, hog.key, hog.low)});
     int answer = trial_answer(result, 0);
     if (trial_has_status(result, hog.status) || (hog.error && answer == hog.error))
         conclude_held(self,
