@@ -65,7 +65,9 @@ def pytest_generate_tests(metafunc):
         accounts = ["user"]
     else:
         accounts = ["root", "user"]
-    if os.environ.get("HOLDFAST_TEST_ONE_ACCOUNT"):
+    # Which cgroup an account gets is what the guest is for.
+    is_about_cgroups = marked("delegated_too") or "cgroup" in metafunc.module.__name__
+    if os.environ.get("HOLDFAST_TEST_ONE_ACCOUNT") and not (cgroups.IN_GUEST and is_about_cgroups):
         accounts = [accounts[zlib.crc32(metafunc.definition.name.encode()) % len(accounts)]]
     if marked("delegated_too") and cgroups.IN_GUEST and len(accounts) > 1:
         accounts.append("delegated")
