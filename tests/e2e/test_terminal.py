@@ -266,7 +266,8 @@ class TestInTmux:
         tmux.call("resize-window", "-x", "70", "-y", "20")
         tmux.enter("fg")
         tmux.expect("^second line")
-        tmux.enter(":echo 'size' &columns &lines")
+        # A message would be wiped by the redraw, if the resize came after it.
+        tmux.enter(r":set laststatus=2 statusline=size\ %{&columns}\ %{&lines}")
         tmux.expect("^size 70 20")
         tmux.enter(":wq")
         tmux.await_prompt(PROMPT)
