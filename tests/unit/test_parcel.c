@@ -139,7 +139,7 @@ TEST(a_parcel_that_is_too_large_or_cut_short_fails)
 static int unpack_empty(enum parcel_kind kind, const char *name, size_t name_bytes)
 {
     auto_buffer struct buffer bytes = {0};
-    struct parcel_record records[] = {{kind, (uint16_t)name_bytes, 0777, 0, 0},
+    struct parcel_record records[] = {{(uint16_t)kind, (uint16_t)name_bytes, 0777, 0, 0},
                                       {.kind = PARCEL_END}};
     buffer_append(&bytes, &records[0], sizeof *records);
     buffer_append(&bytes, name, name_bytes);
