@@ -1,12 +1,14 @@
 #include "base/sockets.h"
 
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <string.h>
 
 #include "base/scope.h"
 
 enum {
-    KEEPALIVE_AFTER_SECONDS = 15
+    KEEPALIVE_AFTER_SECONDS = 15,
+    ACCEPT_REST_MS = 10,
 };
 
 static const uint8_t ipv4_prefix[12] = {[10] = 0xff, [11] = 0xff};
@@ -68,6 +70,14 @@ int socket_serve(int fd, const union socket_address *where)
     if (bind(fd, &where->any, socket_address_size(where)) < 0)
         return negative_errno();
     return is_stream ? or_errno(listen(fd, SOMAXCONN)) : 0;
+}
+
+int socket_accept(int listener, int flags)
+{
+    int fd = or_errno(accept4(listener, NULL, NULL, flags | SOCK_CLOEXEC));
+    if (fd < 0 && fd != -EAGAIN && fd != -ECONNABORTED)
+        poll(NULL, 0, ACCEPT_REST_MS);
+    return fd;
 }
 
 int socket_dial_from(const uint8_t own[16], const uint8_t address[16], uint16_t port)

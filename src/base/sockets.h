@@ -1,4 +1,4 @@
-/* Internet sockets. Addresses are 16 bytes, with IPv4 as ::ffff:A.B.C.D. */
+/* Sockets. Internet addresses are 16 bytes, with IPv4 as ::ffff:A.B.C.D. */
 #pragma once
 
 #include <netinet/in.h>
@@ -26,6 +26,12 @@ int socket_tune_for_relay(int fd);
 
 /* Binds, and listens if it is a stream. An IPv6 socket takes no IPv4. */
 int socket_serve(int fd, const union socket_address *where);
+
+/*
+ * accept4, for a loop that polls. After a want of descriptors or memory the connection stays queued
+ * and would wake the loop at once, so this rests a moment before it returns the negative errno.
+ */
+int socket_accept(int listener, int flags);
 
 /* Begins a connection that is tuned for a relay. `own` may be the unspecified address. */
 int socket_dial_from(const uint8_t own[16], const uint8_t address[16], uint16_t port);

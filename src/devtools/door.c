@@ -107,7 +107,7 @@ void door_advance(struct door *door, const struct pollfd *watched, struct router
     }
     /* A few at a time, so that a flood leaves the clients their turn. */
     for (int i = 0; watched[STRANGERS_MAX].revents && i < STRANGERS_MAX / 4; i++) {
-        int fd = accept4(door->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        int fd = socket_accept(door->listener, SOCK_NONBLOCK);
         if (fd < 0)
             return;
         struct stranger *stranger = make_room(door);

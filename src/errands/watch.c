@@ -12,6 +12,7 @@
 
 #include "base/io.h"
 #include "base/random.h"
+#include "base/sockets.h"
 #include "errands/notify.h"
 
 #define ASK_EVENTS 'e'
@@ -92,7 +93,7 @@ static int fill_queue(struct notifier *notifier, struct error *error)
 static int accept_asker(int listener, char *request)
 {
     struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
-    auto_close int asker = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    auto_close int asker = socket_accept(listener, 0);
     if (asker < 0 || setsockopt(asker, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) < 0 ||
         setsockopt(asker, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) < 0 ||
         read(asker, request, 1) != 1)

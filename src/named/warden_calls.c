@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/sockets.h"
 #include "base/text.h"
 #include "named/named.h"
 #include "named/stored_policy.h"
@@ -26,10 +27,9 @@ void warden_answer(struct task *task, struct answer answer, const struct fds *fd
 /* The state folder keeps others out already. This also keeps root's callers to root's sandboxes. */
 void warden_accept(struct warden *warden)
 {
-    auto_close int fd = accept4(warden->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    auto_close int fd = socket_accept(warden->listener, SOCK_NONBLOCK);
     struct ucred peer;
-    warden->must_stop |=
-        fd < 0 && errno != EAGAIN && errno != ECONNABORTED && warden->task_count == 0;
+    warden->must_stop |= fd < 0 && fd != -EAGAIN && fd != -ECONNABORTED && warden->task_count == 0;
     if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0 ||
         peer.uid != geteuid())
         return;

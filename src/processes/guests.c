@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/sockets.h"
 #include "processes/holder.h"
 #include "processes/protocol.h"
 
@@ -260,7 +261,7 @@ static void advance(struct holder *holder, struct guest *guest, short events)
 
 static void admit(struct holder *holder)
 {
-    int link = accept4(holder->entry.listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    int link = socket_accept(holder->entry.listener, SOCK_NONBLOCK);
     if (link >= 0)
         holder->guests[holder->guest_count++] =
             (struct guest){ROLE_NEW, link, false, now_ms() + ORDER_PATIENCE_MS};
