@@ -9,12 +9,18 @@
 enum {
     READ_BYTES = 65536,
     LINGER_MS = 2000,
+    LATE_TRIES_MAX = 16,
 };
 
 static int gone(struct client *client, struct error *error)
 {
     client->must_close = true;
     return refuse_as(error, EPIPE, "the client has gone");
+}
+
+static int too_slow(struct error *error)
+{
+    return refuse_as(error, ETIMEDOUT, "the client is too slow");
 }
 
 /* The server's link is watched for its end alone, since it may hold an answer. */
@@ -24,7 +30,7 @@ static int wait_for_socket(struct client *client, short events, uint64_t deadlin
     struct pollfd watched[] = {{client->fd, events, 0}, {client->server, 0, 0}};
     int count = (int)TEMP_FAILURE_RETRY(poll(watched, COUNT_OF(watched), ms_until(deadline_ms)));
     if (count == 0)
-        return refuse_as(error, ETIMEDOUT, "the client is too slow");
+        return too_slow(error);
     return count < 0 || watched[1].revents ? gone(client, error) : 0;
 }
 
@@ -78,7 +84,8 @@ int client_read(struct client *client, struct buffer *out, uint64_t deadline_ms,
     char *room = buffer_room(out, READ_BYTES);
     if (!room)
         return out_of_memory(error);
-    for (;;) {
+    /* TLS has records that carry nothing, with which a client can keep the socket readable. */
+    for (int late_tries = 0; late_tries < LATE_TRIES_MAX; late_tries += now_ms() >= deadline_ms) {
         int count = client->tls ? SSL_read(client->tls, room, READ_BYTES)
                                 : (int)recv(client->fd, room, READ_BYTES, 0);
         if (count >= 0) {
@@ -89,6 +96,7 @@ int client_read(struct client *client, struct buffer *out, uint64_t deadline_ms,
         if (status < 0)
             return status;
     }
+    return too_slow(error);
 }
 
 int client_write(struct client *client, const void *bytes, size_t length, struct error *error)
@@ -130,6 +138,7 @@ int client_start_tls(struct client *client, SSL_CTX *context, struct error *erro
     client->tls = SSL_new(context);
     if (!client->tls || SSL_set_fd(client->tls, client->fd) != 1)
         return out_of_memory(error);
+    SSL_clear_mode(client->tls, SSL_MODE_AUTO_RETRY); /* so that a read returns after each record */
     int status = 0;
     for (int outcome; status == 0 && (outcome = SSL_accept(client->tls)) != 1;)
         status = wait_to_retry(client, outcome, POLLIN, deadline_ms, error);

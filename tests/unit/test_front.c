@@ -2,10 +2,13 @@
 #include "unit.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "base/clock.h"
 #include "base/io.h"
+#include "cluster/trust.h"
 #include "front/front.h"
 
 #define REQUEST "GET /nothing HTTP/1.1\r\nHost: localhost\r\n\r\n"
@@ -80,11 +83,53 @@ TEST(lingering_does_not_keep_a_lost_place)
     assert_int_equal(count_unread_after_closing(false), strlen("rest"));
 }
 
+static void *shake_hands(void *tls)
+{
+    return SSL_connect(tls) == 1 ? tls : NULL;
+}
+
+/* What a read that is past its deadline makes of one byte behind so many changes of key. */
+static int read_behind_key_updates(int count)
+{
+    struct error error;
+    struct trust trust;
+    auto_order struct order briefing = {0};
+    order_add(&briefing, "cluster-keys", "a key for the tests that is long enough");
+    assert_int_equal(trust_prepare(&trust, &briefing, &error), 0);
+    int wire[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, wire), 0);
+    assert_int_equal(fcntl(wire[0], F_SETFL, O_NONBLOCK), 0);
+    struct client client = {.fd = wire[0], .server = -1, .patience_ms = PATIENCE_MS};
+    SSL *far = SSL_new(trust.dialling);
+    pthread_t thread;
+    assert_true(SSL_set_fd(far, wire[1]));
+    assert_int_equal(pthread_create(&thread, NULL, shake_hands, far), 0);
+    assert_int_equal(client_start_tls(&client, trust.answering, &error), 0);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    for (int i = 0; i < count; i++)
+        assert_true(SSL_key_update(far, SSL_KEY_UPDATE_NOT_REQUESTED) &&
+                    SSL_do_handshake(far) == 1);
+    assert_int_equal(SSL_write(far, "x", 1), 1);
+    int outcome = client_read(&client, &client.in, now_ms(), &error);
+    client_close(&client);
+    SSL_free(far);
+    close(wire[1]);
+    trust_free(&trust);
+    return outcome;
+}
+
+TEST(changes_of_key_do_not_put_off_a_deadline)
+{
+    assert_int_equal(read_behind_key_updates(2), 1);
+    assert_int_equal(read_behind_key_updates(30), -ETIMEDOUT);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(requests_sent_ahead_do_not_keep_a_lost_place),
         cmocka_unit_test(lingering_does_not_keep_a_lost_place),
+        cmocka_unit_test(changes_of_key_do_not_put_off_a_deadline),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
