@@ -134,18 +134,37 @@ static bool has_worked(struct search *search, int status)
     return status >= 0;
 }
 
+static int keep_if_plain(int opened)
+{
+    auto_close int fd = opened;
+    struct stat info;
+    if (fd < 0 || fstat(fd, &info) < 0)
+        return fd < 0 ? fd : negative_errno();
+    return S_ISREG(info.st_mode) ? move_fd(&fd) : -EINVAL;
+}
+
+/*
+ * Only a link could lead to a device between the check and the opening, so none is followed. The
+ * file was there a moment ago, so no failure may count as its absence.
+ */
+static int read_without_proc(const char *path, struct buffer *text, size_t max_bytes)
+{
+    char real[PATH_MAX];
+    auto_close int handle = realpath(path, real) ? keep_if_plain(open_exact(real, O_PATH)) : -1;
+    if (handle < 0)
+        return -EIO;
+    auto_close int fd = keep_if_plain(open_exact(real, O_RDONLY | O_NONBLOCK | O_NOCTTY));
+    return fd >= 0 ? read_all(fd, text, max_bytes) : fd == -EACCES ? fd : -EIO;
+}
+
 /* A project can name any path, and merely opening a device or a FIFO has effects. */
 static int read_if_plain(const char *path, struct buffer *text, size_t max_bytes)
 {
-    auto_close int handle = open(path, O_PATH | O_CLOEXEC);
-    struct stat info;
-    if (handle < 0 || fstat(handle, &info) < 0)
-        return negative_errno();
-    if (!S_ISREG(info.st_mode))
-        return -EINVAL;
+    auto_close int handle = keep_if_plain(or_errno(open(path, O_PATH | O_CLOEXEC)));
+    if (handle < 0)
+        return handle;
     int status = read_file(AT_FDCWD, handle_path(handle).text, text, max_bytes);
-    /* Then it is /proc that is missing, and the file must not count as absent. */
-    return status == -ENOENT ? read_file(AT_FDCWD, path, text, max_bytes) : status;
+    return status == -ENOENT ? read_without_proc(path, text, max_bytes) : status;
 }
 
 static void read_config(struct search *search, const char *path)
