@@ -207,8 +207,8 @@ int admin_remove(const struct database *database, const struct order *words, str
             return 0;
     }
     return fail_plainly(error, EBUSY,
-                        "%s is removed, but its files are still in use. The server's next start "
-                        "deletes them",
+                        "%s is removed, but its files are in use or cannot be deleted. The "
+                        "server's next start tries again",
                         name);
 }
 

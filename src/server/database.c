@@ -152,12 +152,14 @@ int database_join(const struct database *database, int replica, struct error *er
 }
 
 /* What killed sandboxes left in /tmp. A tenant's have their ids for their names. */
-static void remove_aliases(int tenant, const char *name)
+static bool remove_aliases(int tenant, const char *name)
 {
     auto_close int folder = open_beneath(tenant, name, LIST_FOLDER);
     struct listing listing = {.fd = folder};
+    bool are_gone = true;
     for (const struct dirent64 *entry; folder >= 0 && (entry = listing_next(&listing));)
-        state_remove_alias(entry->d_name);
+        are_gone &= state_remove_alias(entry->d_name) == 0;
+    return are_gone;
 }
 
 void database_sweep(const struct database *database)
@@ -170,9 +172,9 @@ void database_sweep(const struct database *database)
         auto_close int folder = open_beneath(parent, entry->d_name, LIST_FOLDER);
         if (!rows || json_array_size(rows) > 0 || flock(folder, LOCK_EX | LOCK_NB) < 0)
             continue;
-        remove_aliases(folder, SCRATCH_FOLDER);
-        remove_aliases(folder, SANDBOXES_FOLDER);
-        tree_remove(parent, entry->d_name);
+        /* The folder is the only record of them, so it stays for a later sweep if one does. */
+        if (remove_aliases(folder, SCRATCH_FOLDER) && remove_aliases(folder, SANDBOXES_FOLDER))
+            tree_remove(parent, entry->d_name);
     }
 }
 
