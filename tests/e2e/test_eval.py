@@ -131,14 +131,22 @@ import contextlib, os, signal, socket, struct, subprocess, threading, time
 control = socket.socket(fileno=os.dup(251))
 server = socket.create_server(("127.0.0.1", 0))
 child = subprocess.Popen(["sleep", "100"], pass_fds=[server.fileno()], start_new_session=True)
-def send_slow_socket():
+def slow_socket(seconds):
     slow = socket.create_connection(server.getsockname())
     slow.send(bytes(8 << 20), socket.MSG_DONTWAIT)
-    slow.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 100))
-    with slow:
+    slow.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, seconds))
+    return slow
+def send_slow_socket():
+    with slow_socket(100) as slow:
         control.sendall(bytes(100000))  # to be read first, while this lets go
         socket.send_fds(control, [b"x"], [slow.fileno()])
 """
+
+
+@user_only
+def test_such_a_socket_does_linger(caller):
+    code = "began = time.monotonic(); slow_socket(1).close(); time.monotonic() - began > 0.9"
+    assert evaluate(caller, SENDS_A_SLOW_SOCKET + code).value == "True"
 
 
 @user_only
