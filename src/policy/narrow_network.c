@@ -261,6 +261,11 @@ static int pick_s3_grants(struct narrowing *self)
         struct s3_scope scope;
         if (s3_scope_parse(&scope, wanted->items[i], self->error) < 0)
             return -self->error->code;
+        if (!has_host && s3_has_host(secrets_find_keys(&ceiling->secrets)))
+            return refuse_as(self->error, EACCES,
+                             "network.s3: the sandbox has a grant of %.200s, and this network "
+                             "leaves out the keys or the host that it needs",
+                             wanted->items[i]);
         if (!has_host || (ceiling->limits_s3 && !s3_grants_find(&ceiling->s3, &scope)))
             return refuse_widening(self->error, "network.s3",
                                    "the tenant's policy does not give %.200s", wanted->items[i]);

@@ -37,6 +37,8 @@ static void finish_making(struct task *task, const json_t *answer, const struct 
     if (parent && answer) {
         box_set(parent, "base_bytes", json_integer(json_number(answer, "parents_base_bytes")));
         box_save(parent, &error);
+    } else {
+        measure_again(task, parent);
     }
     box_end_change(box, NULL);
 }

@@ -132,6 +132,21 @@ static void finish_change(struct task *task, const json_t *answer, const struct 
     box_end_change(task->box, is_done || !task->is_servers_own ? NULL : &error);
 }
 
+/*
+ * The job may store its policy and never answer. So the sandbox is outdated until it does, and its
+ * policy would be made anew from the record before it is used.
+ */
+static int begin_change(struct task *task, task_ending *finish, struct error *error)
+{
+    struct box *box = task->box;
+    json_auto_t *ceiling = json_incref(json_object_get(box->facts, "ceiling"));
+    box_set(box, "ceiling", json_string(""));
+    if (box_save(box, error) == 0)
+        return box_begin_change(task, finish, error);
+    box_set(box, "ceiling", json_incref(ceiling));
+    return task_abandon(task, error);
+}
+
 int box_renew(struct box *box, struct error *error)
 {
     auto_strings struct strings settings = {0};
@@ -144,10 +159,7 @@ int box_renew(struct box *box, struct error *error)
         error_prefix(error, "the tenant's policy has changed since the sandbox was made");
         return task_abandon(task, error);
     }
-    /* The job may store its policy and never answer, and then the old ceiling may come back. */
-    box_set(box, "ceiling", json_string(""));
-    return box_save(box, error) < 0 ? task_abandon(task, error)
-                                    : box_begin_change(task, finish_change, error);
+    return begin_change(task, finish_change, error);
 }
 
 static struct box *fork_under_way(const struct box *parent)
@@ -157,6 +169,16 @@ static struct box *fork_under_way(const struct box *parent)
            !(box->change && strcmp(json_text(box->change->context, "parent"), parent->id) == 0))
         box = box->next;
     return box;
+}
+
+/* A refusal has changed nothing, and a renewal would end the sandbox's processes. */
+static void finish_network(struct task *task, const json_t *answer, const struct error *failure)
+{
+    if (!answer && failure->refused) {
+        box_set(task->box, "ceiling", json_incref(json_object_get(task->context, "ceiling")));
+        box_save(task->box, &(struct error){0});
+    }
+    finish_change(task, answer, failure);
 }
 
 int do_network(struct connection *connection, struct box *box, struct error *error)
@@ -178,5 +200,5 @@ int do_network(struct connection *connection, struct box *box, struct error *err
     if (order_flag(order, "notes"))
         json_object_set_new(task->context, "notes", json_of_bytes(order_text(order, "notes")));
     return box_check_size(task->context, error) < 0 ? task_abandon(task, error)
-                                                    : box_begin_change(task, finish_change, error);
+                                                    : begin_change(task, finish_network, error);
 }

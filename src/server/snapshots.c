@@ -32,6 +32,31 @@ void ask_to_measure(struct task *task)
                          (uint64_t)json_number(task->box->facts, "base_bytes"));
 }
 
+/* A later fork may have answered first, so this only ever raises the charge. */
+static void finish_measuring(struct task *task, const json_t *answer, const struct error *failure)
+{
+    (void)failure;
+    json_int_t bytes = json_number(answer, "base_bytes");
+    if (task->box && bytes > json_number(task->box->facts, "base_bytes")) {
+        box_set(task->box, "base_bytes", json_integer(bytes));
+        box_save(task->box, &(struct error){0});
+    }
+}
+
+void measure_again(const struct task *failed, struct box *source)
+{
+    struct error error;
+    if (!source || !failed->started_ms || !storage_is_counted(source->tenant))
+        return;
+    struct task *task = task_new(source->tenant, NULL, DO_WEIGH_BASES, source, &error);
+    if (task) {
+        ask_to_measure(task);
+        task->finish = finish_measuring;
+    }
+    if (!task || task_submit(task, &error) < 0)
+        log_problem("measuring_failed", source->tenant->name, error.message);
+}
+
 static int count_snapshots(struct tenant *tenant, struct error *error)
 {
     json_auto_t *rows =
@@ -155,6 +180,7 @@ static void finish_saving(struct task *task, const json_t *answer, const struct 
     } else {
         connection_fail(task->asker, &error);
         remove_snapshot(task->tenant, NULL, json_text(task->context, "id"), &error);
+        measure_again(task, task->box);
     }
     if (task->box)
         box_end_change(task->box, NULL);

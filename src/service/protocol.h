@@ -81,8 +81,9 @@ enum {
 
 #define DO_AUDIT "audit"
 
-/* The server has a worker do this for itself, as it does those of its verbs that touch files. */
+/* The server has a worker do these for itself, as it does those of its verbs that touch files. */
 #define DO_RENEW "renew"
+#define DO_WEIGH_BASES "weigh-bases"
 
 #define PLAIN_TEMPLATE "base"
 

@@ -13,6 +13,7 @@ job_handler job_resume;
 job_handler job_snapshot;
 job_handler job_remove_snapshot;
 job_handler job_renew;
+job_handler job_weigh_bases;
 job_handler job_network;
 
 /* transfers.c */

@@ -83,6 +83,15 @@ int job_fork(struct job *job, struct error *error)
     return answer_made(job, &named, &parent, &notices, error);
 }
 
+int job_weigh_bases(struct job *job, struct error *error)
+{
+    auto_named struct named named;
+    if (named_open(&named, job->state, order_text(&job->order, "sandbox"), error) < 0)
+        return -error->code;
+    return job_answer(
+        job, json_pack("{s:I}", "base_bytes", bytes_of(job, &named.foundation, &named)), error);
+}
+
 int job_destroy(struct job *job, struct error *error)
 {
     auto_named struct named named;

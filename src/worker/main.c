@@ -38,6 +38,7 @@ static const struct {
     {DO_RESUME, job_resume},
     {DO_SNAPSHOT, job_snapshot},
     {DO_RENEW, job_renew},
+    {DO_WEIGH_BASES, job_weigh_bases},
     {DO_NETWORK, job_network},
     {DO_REMOVE_SNAPSHOT, job_remove_snapshot},
     {DO_EXEC, job_exec},

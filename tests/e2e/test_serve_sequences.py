@@ -1,7 +1,12 @@
 """What holds for one request still holds after several, and when they overlap."""
 
+import fcntl
 import json
+import os
+import re
 import select
+import signal
+from pathlib import Path
 
 import machine
 from harness import user_only
@@ -52,6 +57,47 @@ def test_a_renewal_that_did_not_end_well_is_done_again(server):
     assert len(policies(server, sandbox, "granted")) == 1
 
 
+def test_a_change_of_network_that_was_never_answered_is_undone(serve):
+    server = serve({"tenants": {"acme": {"policy": NETWORK}}})
+    sandbox = server.create(policy={"network": {"mode": "none"}})
+
+    def has_network():
+        return "network" in server.exec(sandbox, "true")["risk"]["reasons"]
+
+    with (server.caller.state / f"server/tenants/1/sandboxes/{sandbox}/gate").open() as gate:
+        fcntl.flock(gate, fcntl.LOCK_EX)
+        asking = server.send("PUT", f"/sandboxes/{sandbox}/network", {})
+        waiting = rf"-> FLOCK .*:{os.fstat(gate.fileno()).st_ino} "
+        machine.wait_until(lambda: re.search(waiting, Path("/proc/locks").read_text()), "the job")
+        server.job.signal(signal.SIGSTOP)
+    record = server.caller.state / f"server/tenants/1/sandboxes/{sandbox}/sandbox.json"
+    machine.wait_until(lambda: "api.test" in record.read_text(), "the policy to be stored")
+    server.stop(signal.SIGKILL)
+    asking.close()
+    server.config["listen"] = f"127.0.0.1:{server.port}"  # Another port would move the ceiling.
+    server.start()
+    assert not has_network()
+    assert update_network(server, sandbox, {}).status == 204 and has_network()
+
+
+def test_a_refused_change_of_network_ends_no_process(serve):
+    server = serve({"tenants": {"acme": {"policy": NETWORK}}})
+    sandbox = server.create()
+    pid = server.prints(sandbox, "sleep 60 >/dev/null 2>&1 & echo $!")
+    assert update_network(server, sandbox, {"allow_internet_access": False}).status == 409
+    assert server.prints(sandbox, f"cat /proc/{pid}/comm") == "sleep"
+
+
+def test_a_snapshot_that_fails_late_leaves_its_base_charged(serve):
+    server = serve({"tenants": {"acme": {"quotas": {"storage_mb": 64}}}})
+    sandbox = server.create(policy={"resources": {"storage_mb": 4}})
+    server.prints(sandbox, "head -c 3M /dev/urandom > a")
+    (server.caller.state / "server/tenants/1/snapshots").mkdir(mode=0o500)
+    assert server.post(f"/v1/sandboxes/{sandbox}/snapshots", {}).status >= 500
+    server.prints(sandbox, "head -c 3M /dev/urandom > b")
+    machine.wait_until(lambda: server.metric("reserved_storage_bytes") >= 7 << 20, "the charge")
+
+
 def test_a_fork_has_the_network_that_its_parent_had_when_it_was_asked_for(serve):
     server = serve({"tenants": {"acme": {"policy": NETWORK, "quotas": {"tasks": 1}}}})
     parent = server.create(policy={"network": {"mode": "none"}})
@@ -94,6 +140,8 @@ def test_a_change_of_network_keeps_what_it_cannot_say(serve):
         assert update_network(server, sandbox, {}).status == 204
         (before,), (after,) = (policies(server, sandbox, each) for each in ("created", "granted"))
         assert (before == after) == stays, own
+    refusal = update_network(server, sandbox, {"allow_internet_access": False})
+    assert refusal.status == 403 and "the sandbox has a grant of s3://b/a/" in refusal.text
 
 
 def test_no_fork_stays_on_the_hosts_system_under_a_ceiling_with_an_image(caller, server):
