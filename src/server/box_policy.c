@@ -120,11 +120,23 @@ static void keep_limits(const struct box *box, struct strings *settings)
     }
 }
 
+/* If they cannot be stored, the old ones stay, by which the sandbox is outdated. */
+static int take_facts(struct box *box, json_t *changed, struct error *error)
+{
+    json_t *old = box->facts;
+    box->facts = json_copy(old);
+    int status =
+        json_object_update(box->facts, changed) < 0 ? out_of_memory(error) : box_save(box, error);
+    json_decref(status < 0 ? box->facts : old);
+    if (status < 0)
+        box->facts = old;
+    return status;
+}
+
 static void finish_change(struct task *task, const json_t *answer, const struct error *failure)
 {
     struct error error = *failure;
-    bool is_done = answer && json_object_update(task->box->facts, task->context) == 0 &&
-                   box_save(task->box, &error) == 0;
+    bool is_done = answer && take_facts(task->box, task->context, &error) == 0;
     if (is_done)
         connection_answer(task->asker, box_describe(task->box));
     else

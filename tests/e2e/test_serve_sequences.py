@@ -1,11 +1,13 @@
 """What holds for one request still holds after several, and when they overlap."""
 
+import contextlib
 import fcntl
 import json
 import os
 import re
 import select
 import signal
+import sqlite3
 from pathlib import Path
 
 import machine
@@ -34,6 +36,21 @@ def policies(server, sandbox, event):
     return [r["policy_sha256"] for r in records if r["event"] == event and sandbox in r.values()]
 
 
+def has_network(server, sandbox):
+    return "network" in server.exec(sandbox, "true")["risk"]["reasons"]
+
+
+@contextlib.contextmanager
+def held_at_gate(server, sandbox, *request):
+    """Sends a request, whose job waits for the sandbox's lock until the block ends."""
+    with (server.caller.state / f"server/tenants/1/sandboxes/{sandbox}/gate").open() as gate:
+        fcntl.flock(gate, fcntl.LOCK_EX)
+        asking = server.send(*request)
+        waiting = rf"-> FLOCK .*:{os.fstat(gate.fileno()).st_ino} "
+        machine.wait_until(lambda: re.search(waiting, Path("/proc/locks").read_text()), "the job")
+        yield asking
+
+
 def test_a_sandboxs_own_limit_outlasts_a_ceiling_that_was_lower(server):
     sandbox = server.create(policy={"resources": {"timeout_seconds": 60}})
 
@@ -60,15 +77,7 @@ def test_a_renewal_that_did_not_end_well_is_done_again(server):
 def test_a_change_of_network_that_was_never_answered_is_undone(serve):
     server = serve({"tenants": {"acme": {"policy": NETWORK}}})
     sandbox = server.create(policy={"network": {"mode": "none"}})
-
-    def has_network():
-        return "network" in server.exec(sandbox, "true")["risk"]["reasons"]
-
-    with (server.caller.state / f"server/tenants/1/sandboxes/{sandbox}/gate").open() as gate:
-        fcntl.flock(gate, fcntl.LOCK_EX)
-        asking = server.send("PUT", f"/sandboxes/{sandbox}/network", {})
-        waiting = rf"-> FLOCK .*:{os.fstat(gate.fileno()).st_ino} "
-        machine.wait_until(lambda: re.search(waiting, Path("/proc/locks").read_text()), "the job")
+    with held_at_gate(server, sandbox, "PUT", f"/sandboxes/{sandbox}/network", {}) as asking:
         server.job.signal(signal.SIGSTOP)
     record = server.caller.state / f"server/tenants/1/sandboxes/{sandbox}/sandbox.json"
     machine.wait_until(lambda: "api.test" in record.read_text(), "the policy to be stored")
@@ -76,8 +85,21 @@ def test_a_change_of_network_that_was_never_answered_is_undone(serve):
     asking.close()
     server.config["listen"] = f"127.0.0.1:{server.port}"  # Another port would move the ceiling.
     server.start()
-    assert not has_network()
-    assert update_network(server, sandbox, {}).status == 204 and has_network()
+    assert not has_network(server, sandbox)
+    assert update_network(server, sandbox, {}).status == 204 and has_network(server, sandbox)
+
+
+def test_a_change_of_network_that_cannot_be_recorded_is_undone(serve):
+    server = serve({"tenants": {"acme": {"policy": NETWORK}}})
+    sandbox = server.create(policy={"network": {"mode": "none"}})
+    with contextlib.closing(sqlite3.connect(server.caller.state / "server/state.db")) as database:
+        database.execute(
+            """CREATE TRIGGER full BEFORE UPDATE ON sandboxes
+            WHEN new.facts NOT LIKE '%"ceiling":""%' BEGIN SELECT RAISE(FAIL, 'no room'); END"""
+        )
+        assert update_network(server, sandbox, {}).status >= 500
+        database.execute("DROP TRIGGER full")
+    assert not has_network(server, sandbox)
 
 
 def test_a_refused_change_of_network_ends_no_process(serve):
