@@ -55,6 +55,8 @@ void measure_again(const struct task *failed, struct box *source)
     }
     if (!task || task_submit(task, &error) < 0)
         log_problem("measuring_failed", source->tenant->name, error.message);
+    else /* Only now, so that it is not queued. With no claim, these could pile up. */
+        task->claim = failed->claim;
 }
 
 static int count_snapshots(struct tenant *tenant, struct error *error)

@@ -16,7 +16,10 @@ json_t *snapshot_find(const struct tenant *tenant, const char *name, struct erro
  */
 void ask_to_measure(struct task *task);
 
-/* After a fork or a snapshot has failed, since it may have made a base of its source's files. */
+/*
+ * After a fork or a snapshot has failed, since it may have made a base of its source's files. What
+ * it claimed stays taken until that is known.
+ */
 void measure_again(const struct task *failed, struct box *source);
 
 order_handler do_snapshot; /* Without a box, it imports one. */

@@ -115,9 +115,15 @@ def test_a_snapshot_that_fails_late_leaves_its_base_charged(serve):
     sandbox = server.create(policy={"resources": {"storage_mb": 4}})
     server.prints(sandbox, "head -c 3M /dev/urandom > a")
     (server.caller.state / "server/tenants/1/snapshots").mkdir(mode=0o500)
-    assert server.post(f"/v1/sandboxes/{sandbox}/snapshots", {}).status >= 500
+    worker = server.processes("holdfast-worker")[0]
+    with held_at_gate(server, sandbox, "POST", f"/v1/sandboxes/{sandbox}/snapshots", {}) as asking:
+        os.kill(worker.pid, signal.SIGSTOP)  # So the measuring cannot end.
+    status, places = finish(asking).status, server.metric("tasks_running")
+    os.kill(worker.pid, signal.SIGCONT)
+    assert status >= 500 and places == 1
     server.prints(sandbox, "head -c 3M /dev/urandom > b")
-    machine.wait_until(lambda: server.metric("reserved_storage_bytes") >= 7 << 20, "the charge")
+    machine.wait_until(lambda: server.metric("tasks_running") == 0, "the measuring")
+    assert server.metric("reserved_storage_bytes") >= 7 << 20
 
 
 def test_a_fork_has_the_network_that_its_parent_had_when_it_was_asked_for(serve):
