@@ -10,6 +10,7 @@ enum {
     READ_BYTES = 65536,
     LINGER_MS = 2000,
     LATE_TRIES_MAX = 16,
+    TRIES_PER_PATIENCE = 16,
 };
 
 static int gone(struct client *client, struct error *error)
@@ -99,20 +100,44 @@ int client_read(struct client *client, struct buffer *out, uint64_t deadline_ms,
     return too_slow(error);
 }
 
+static uint64_t bytes_sent_by_tls(const struct client *client)
+{
+    return client->tls ? BIO_number_written(SSL_get_wbio(client->tls)) : 0;
+}
+
+/*
+ * poll tells of room only once a third of the socket's buffer is free, which can be over a
+ * megabyte. A reader that is slow but steady would seem to have stalled, so this also tries
+ * unprompted.
+ */
+static int write_some(struct client *client, const void *bytes, int size, struct error *error)
+{
+    for (uint64_t moved_ms = now_ms();;) {
+        uint64_t sent_before = bytes_sent_by_tls(client);
+        int count = client->tls ? SSL_write(client->tls, bytes, size)
+                                : (int)send(client->fd, bytes, (size_t)size, MSG_NOSIGNAL);
+        if (count > 0)
+            return count;
+        if (bytes_sent_by_tls(client) != sent_before)
+            moved_ms = now_ms();
+        if (now_ms() - moved_ms > client->patience_ms)
+            return too_slow(error);
+        uint64_t retry_ms = now_ms() + client->patience_ms / TRIES_PER_PATIENCE + 1;
+        if (wait_to_retry(client, count, POLLOUT, retry_ms, &(struct error){0}) == -EPIPE)
+            return gone(client, error);
+    }
+}
+
 int client_write(struct client *client, const void *bytes, size_t length, struct error *error)
 {
     for (const char *next = bytes; length > 0;) {
-        int size = (int)smaller(length, 1 << 20);
-        int count = client->tls ? SSL_write(client->tls, next, size)
-                                : (int)send(client->fd, next, (size_t)size, MSG_NOSIGNAL);
-        if (count > 0) {
-            next += count;
-            length -= (size_t)count;
-        } else if (wait_to_retry(client, count, POLLOUT, now_ms() + client->patience_ms, error) <
-                   0) {
+        int count = write_some(client, next, (int)smaller(length, 1 << 20), error);
+        if (count < 0) {
             client->must_close = true;
-            return -error->code;
+            return count;
         }
+        next += count;
+        length -= (size_t)count;
     }
     return 0;
 }

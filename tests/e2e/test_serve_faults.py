@@ -206,6 +206,23 @@ def test_a_reader_that_stalls_loses_its_task(serve):
 
 
 @user_only
+@pytest.mark.parametrize("has_tls", [False, True])
+def test_a_slow_reader_has_not_stalled(caller, serve, certificates, has_tls):
+    key = caller.write("~/server.key", certificates.key.read_text(), 0o600)
+    tls = {"tls": {"certificate": str(certificates.path("good")), "key": str(key)}}
+    defaults = {"policy": {"resources": {"output_kb": 8192}}}
+    server = serve({"client_timeout_seconds": 1, "defaults": defaults, **(tls if has_tls else {})})
+    server.tls = certificates.client() if has_tls else None
+    task = {"command": ["printf", "%8000000s"]}
+    with contextlib.closing(server.send("POST", "/v1/run", task)) as connection:
+        reply = connection.getresponse()
+        for _ in range(15):  # too slowly for poll to tell the server of room within its patience
+            reply.read(65536)
+            time.sleep(0.1)
+        assert reply.read().count(b" ") > 7_000_000
+
+
+@user_only
 def test_idle_connections_give_way(serve):
     server = serve({"capacity": {"connections": 4}})
     idle = [server.raw() for _ in range(20)]
