@@ -162,6 +162,10 @@ int import_path(struct intake *intake, const char *path, const char *selection, 
     if (isatty(fd))
         return refuse(error, "it is a terminal. Name an archive, or pipe one in");
     intake->progress.total_bytes = S_ISREG(info.st_mode) ? (uint64_t)info.st_size : 0;
+    /* Or the state folder would first be filled up to the limit. Stdin may be partly read. */
+    off_t unread = S_ISREG(info.st_mode) ? info.st_size - lseek(fd, 0, SEEK_CUR) : 0;
+    if (unread > 0 && budget_check_size(&intake->budget, (uint64_t)unread, error) < 0)
+        return -error->code;
     if (!S_ISDIR(info.st_mode))
         return import_archive(intake, fd, selection, error);
     if (has(fd, LAYOUT_MARK) || has(fd, SAVED_LIST))

@@ -250,6 +250,14 @@ class TestLimits:
         import_archive(caller, "many", layout.archive(), "--max-files=21")
         assert "--max-size: " in refusal_of(caller, BASE, "--max-size=lots")
 
+    def test_a_file_that_is_too_large_is_refused_unread(self, caller):
+        with caller.write("~/padded.tar", bytes(1 << 20) + BASE).open("rb", buffering=0) as archive:
+            words = ("import", "-", "app", "--max-size=1M")
+            assert "larger than 1 MiB" in image_refusal(caller, *words, stdin=archive)
+            assert archive.tell() == 0
+            archive.seek(1 << 20)
+            image_command(caller, *words, stdin=archive)
+
     @guest
     def test_unpacking_is_held_to_its_memory(self, caller):
         if is_sanitized(caller):
