@@ -154,16 +154,20 @@ static int send_limits(struct jail *jail, const struct jail_config *config, stru
     return send_to_init(jail, &message, &cgroups, error);
 }
 
-static int receive(const struct jail *jail, struct message *message, struct fds *fds,
-                   struct error *error)
+static int receive(struct jail *jail, struct message *message, struct fds *fds, struct error *error)
 {
     struct pollfd answer = {.fd = jail->channel, .events = POLLIN};
     if (TEMP_FAILURE_RETRY(poll(&answer, 1, ANSWER_PATIENCE_MS)) <= 0)
         return fail(error, ETIMEDOUT, "init does not answer");
     int status = channel_receive(jail->channel, message, sizeof *message, fds);
+    jail->has_given_up =
+        status == 0 ? message->kind == MESSAGE_FAILED || message->kind == MESSAGE_GUEST_LOST
+                    : status == -EPIPE;
     if (status == -EMFILE)
         return fail(error, EMFILE, "cannot take the sandbox's descriptors. Raise `ulimit -n`");
-    return status < 0 ? fail(error, -status, "init ended before the command could start") : 0;
+    if (status == -EPIPE)
+        return fail(error, EPIPE, "init ended before the command could start");
+    return status < 0 ? fail(error, -status, "cannot hear from init") : 0;
 }
 
 /* Takes the descriptor either way. Returns 0 or -ENOMEM. */

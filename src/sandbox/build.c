@@ -103,7 +103,9 @@ int sandbox_send_command(struct sandbox *sandbox, struct error *error)
     };
     command.request.is_last = true;
     command.request.is_errand = sandbox->request.is_errand;
-    return jail_start(&sandbox->jail, &command, error);
+    int status = jail_start(&sandbox->jail, &command, error);
+    sandbox->has_sent_command = status == 0 && !cell && !escort;
+    return status;
 }
 
 /* Whether a run will change anything is known only afterwards, when it is too late to refuse. */
@@ -333,6 +335,7 @@ int sandbox_build(struct sandbox *sandbox, struct error *error)
     while ((status = build(sandbox, error)) == BUILD_AGAIN ||
            (status < 0 && give_up_overlay(sandbox, error))) {
         sandbox_tear_down(sandbox);
+        sandbox->has_sent_command = false;
         supervise_return_signals(&sandbox->signals, false);
     }
     if (status < 0 && !is_flat(sandbox))

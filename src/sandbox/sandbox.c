@@ -183,6 +183,8 @@ static void see_through(struct sandbox *sandbox, int status, struct error *error
     relay_close(&sandbox->relay);
     if (status == 0)
         sandbox_collect(sandbox);
+    else if (sandbox->has_sent_command && !sandbox->jail.has_given_up)
+        verdict_cut_short(sandbox->result, error);
     else if (error->code != ECANCELED || !note_cancellation(sandbox))
         result_set_error(sandbox->result, error);
 }

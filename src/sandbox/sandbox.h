@@ -44,6 +44,7 @@ struct sandbox {
     struct result *result;
     int64_t started_ns;
     bool is_recorded;
+    bool has_sent_command; /* which init starts unprompted, unlike code that waits for its input */
     bool is_ahead;
     uint64_t spent_ahead_ms;
     bool is_grafted;

@@ -285,6 +285,15 @@ void verdict_cancel(struct result *result, int number)
     result->self_evident = number == SIGINT;
 }
 
+void verdict_cut_short(struct result *result, const struct error *error)
+{
+    result_set(result, STATUS_CRASHED, CAUSE_SANDBOX,
+               "The sandbox was ended at its start, and the command with it if that had begun: %s.",
+               error->message);
+    result->signal = SIGKILL;
+    result->own_exit_code = EXIT_SIGNAL_BASE + SIGKILL;
+}
+
 static void judge(const struct evidence *self)
 {
     struct result *result = self->result;
@@ -314,7 +323,8 @@ void verdict_give(const struct evidence *self)
     if (self->watch->storage.used == UINT64_MAX)
         strings_addf(
             &self->result->notices,
-            "Its storage could not be measured, as happens with many folders more than %d deep.",
+            "Its storage could not be measured, as happens with far more names than it has room "
+            "for, or many folders more than %d deep.",
             TREE_DEPTH_MAX);
     traffic_add_notices(self->result);
     trace_add_notices(self->result);

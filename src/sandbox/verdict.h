@@ -26,3 +26,6 @@ void verdict_note_enforcement(struct result *result, const struct watch *watch,
 
 /* The caller sent this signal. */
 void verdict_cancel(struct result *result, int number);
+
+/* The supervisor failed after it had sent the command, so it cannot say that nothing ran. */
+void verdict_cut_short(struct result *result, const struct error *error);

@@ -1,5 +1,6 @@
 """System calls that fail during a launch. scripts/strain tries each one; these once went wrong."""
 
+import json
 import os
 import subprocess
 
@@ -79,6 +80,15 @@ def test_a_failed_look_at_the_project_does_not_crash_a_named_supervisor(caller, 
     words = ("create", "work", "--hide=*.pem")
     assert_refused(failing(caller, f"{STAT},fstat:when=1", *words, options=options))
     create("--hide=*.pem")
+
+
+@pytest.mark.parametrize("answer", [1, 2])
+def test_a_command_that_may_have_begun_is_not_said_to_have_not(caller, answer):
+    """Init has the command before it answers, and does not wait for its answers to be read."""
+    outcome = failing(caller, f"recvmsg:when={answer}", "run", "--json", "--", "sleep", "30")
+    result = json.loads(outcome.out)
+    assert (outcome.code, result["status"], result["cause"]) == (137, "crashed", "sandbox")
+    assert "Input/output error" in result["message"]
 
 
 @user_only

@@ -106,10 +106,10 @@ class Run:
             return "refused"
         assert outcome.code == 0 or said, f"no reason for the exit code {outcome.code}"
         assert result or outcome.code != 0, "success without a result"
+        assert result.get("status") not in ("rejected", "setup_failed"), f"it ran, yet: {said}"
         if not trace.facts:
             assert outcome.code != 0, "success, though the command was cut short"
             return "cut short"
-        assert result.get("status") not in ("rejected", "setup_failed"), f"it ran, yet: {said}"
         self.check_layers(trace.facts)
         return self.check_enforced(trace.facts, result.get("enforced"))
 
