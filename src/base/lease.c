@@ -9,7 +9,7 @@ enum {
     ATTEMPTS_MAX = 100
 };
 
-static int open_locked(int parent, const char *name)
+int lease_adopt(int parent, const char *name)
 {
     auto_close int fd = open_beneath(parent, name, LIST_FOLDER);
     if (fd < 0)
@@ -31,7 +31,7 @@ int lease_take(int parent, const char *name, unsigned mode)
     for (int attempt = 0; attempt < ATTEMPTS_MAX; attempt++) {
         if (mkdirat(parent, name, mode) < 0 && (errno != EEXIST || attempt == 0))
             return negative_errno();
-        auto_close int fd = open_locked(parent, name);
+        auto_close int fd = lease_adopt(parent, name);
         if (fd >= 0 && still_named(fd, parent, name))
             return move_fd(&fd);
         if (fd < 0 && fd != -ENOENT && fd != -EWOULDBLOCK)
@@ -48,7 +48,7 @@ void lease_sweep(int parent, const char *prefix, int (*remove)(int parent, const
     for (const struct dirent64 *entry; fd >= 0 && (entry = listing_next(&listing));) {
         if (entry->d_type != DT_DIR || !starts_with(entry->d_name, prefix))
             continue;
-        auto_close int leftover = open_locked(parent, entry->d_name);
+        auto_close int leftover = lease_adopt(parent, entry->d_name);
         if (leftover >= 0 && still_named(leftover, parent, entry->d_name))
             remove(parent, entry->d_name);
     }

@@ -7,5 +7,8 @@
 /* Makes and locks a folder. Returns the descriptor that holds the lock, or a negative errno. */
 int lease_take(int parent, const char *name, unsigned mode);
 
+/* The same for a folder that exists. It does not wait for another holder. */
+int lease_adopt(int parent, const char *name);
+
 /* Calls `remove` for each folder that has this prefix and whose maker is gone. */
 void lease_sweep(int parent, const char *prefix, int (*remove)(int parent, const char *name));

@@ -103,7 +103,11 @@ void state_remove_scratch(const struct state *state, const char *id)
 
 int state_remove(const struct state *state, int folder, const char *name)
 {
-    /* Once it is among the scratch folders, a later run finishes what a kill interrupts. */
+    /*
+     * Once it is among the scratch folders, a later run finishes what a kill interrupts. Without a
+     * lease, one that starts meanwhile would do so too, and be held up. The caller may have one.
+     */
+    auto_close int lease = lease_adopt(folder, name);
     auto_close int parent = make_folders(state->fd, SCRATCH_FOLDER, 0700);
     char aside[NAME_MAX + 1];
     snprintf(aside, sizeof aside, "%.100s.removed", name);

@@ -1,9 +1,11 @@
 #include "scratch.h"
 
 #include <signal.h>
+#include <sys/inotify.h>
 #include <sys/wait.h>
 
 #include "base/lease.h"
+#include "workspace/state.h"
 
 TEST(a_folder_lasts_as_long_as_its_lease)
 {
@@ -70,6 +72,31 @@ TEST(a_lease_holds_against_a_sweep_at_the_same_time)
     assert_int_equal(lost, 0);
 }
 
+static volatile sig_atomic_t adoption;
+
+static void adopt_the_removed(int number)
+{
+    (void)number;
+    auto_close int lease = lease_adopt(scratch, SCRATCH_FOLDER "/old.removed");
+    adoption = lease;
+}
+
+/* The signal comes as the folder is moved aside, and stands for another run's sweep. */
+TEST(a_sweep_does_not_join_a_removal_that_is_under_way)
+{
+    add_folder(SCRATCH_FOLDER);
+    add_folder("old");
+    auto_close int aside = open_beneath(scratch, SCRATCH_FOLDER, O_PATH);
+    auto_close int watch = inotify_init1(IN_CLOEXEC);
+    assert_true(inotify_add_watch(watch, handle_path(aside).text, IN_MOVED_TO) >= 0);
+    sigaction(SIGIO, &(struct sigaction){.sa_handler = adopt_the_removed}, NULL);
+    assert_int_equal(fcntl(watch, F_SETOWN, getpid()), 0);
+    assert_int_equal(fcntl(watch, F_SETFL, O_ASYNC), 0);
+    assert_int_equal(state_remove(&(struct state){.fd = scratch}, scratch, "old"), 0);
+    assert_int_equal(adoption, -EWOULDBLOCK);
+    assert_false(exists("old") || exists(SCRATCH_FOLDER "/old.removed"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -78,6 +105,7 @@ int main(void)
         SCRATCH_TEST(a_sweep_takes_only_folders_with_the_prefix),
         SCRATCH_TEST(a_killed_makers_folder_is_swept),
         SCRATCH_TEST(a_lease_holds_against_a_sweep_at_the_same_time),
+        SCRATCH_TEST(a_sweep_does_not_join_a_removal_that_is_under_way),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
