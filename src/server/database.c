@@ -156,10 +156,10 @@ static bool remove_aliases(int tenant, const char *name)
 {
     auto_close int folder = open_beneath(tenant, name, LIST_FOLDER);
     struct listing listing = {.fd = folder};
-    bool are_gone = true;
+    bool are_gone = folder >= 0 || folder == -ENOENT;
     for (const struct dirent64 *entry; folder >= 0 && (entry = listing_next(&listing));)
         are_gone &= state_remove_alias(entry->d_name) == 0;
-    return are_gone;
+    return are_gone && listing.status == 0;
 }
 
 void database_sweep(const struct database *database)

@@ -143,7 +143,11 @@ def test_no_link_stays_in_tmp_after_an_end_or_a_removal(caller, serve):
     server.job.end()
     machine.wait_until(lambda: all(process.has_ended() for process in processes), "every end")
     assert len(caller.links_in_tmp()) == 2
-    assert caller.holdfast("tenant", "rm", "acme").code == 0 and not caller.links_in_tmp()
+    caller.env["ASAN_OPTIONS"] += ":detect_leaks=0"  # That cannot be done under a tracer.
+    only = [f"-P{link}" for link in caller.links_in_tmp()]
+    failing_once = ("strace", "-o/dev/null", *only, "-einject=?unlink:error=EIO:when=1")
+    assert caller.spawn(*failing_once, caller.binary, "tenant", "rm", "acme").finish().code == 0
+    assert not caller.links_in_tmp()
 
 
 @user_only

@@ -2,10 +2,13 @@
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "base/channel.h"
+#include "base/clock.h"
 #include "base/scope.h"
+#include "base/sockets.h"
 
 #define CHANNEL_TEST(name) cmocka_unit_test_setup_teardown(name, open_ends, close_ends)
 
@@ -142,6 +145,26 @@ TEST(a_peer_that_does_not_read_is_given_up)
     assert_int_equal(channel_receive(ends[0], &sent, sizeof sent, &none), -EPIPE);
 }
 
+TEST(an_accept_that_lacks_a_descriptor_rests_and_loses_no_caller)
+{
+    auto_close int listener = socket_open(AF_UNIX, SOCK_STREAM);
+    auto_close int caller = socket_open(AF_UNIX, SOCK_STREAM);
+    union socket_address name = {.any.sa_family = AF_UNIX};
+    socklen_t size = sizeof name;
+    assert_int_equal(bind(listener, &name.any, sizeof(sa_family_t)), 0); /* The kernel names it. */
+    assert_int_equal(listen(listener, 1) | getsockname(listener, &name.any, &size), 0);
+    assert_int_equal(connect(caller, &name.any, size), 0);
+    struct rlimit usual;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, usual.rlim_max}), 0);
+    uint64_t began_ms = now_ms();
+    int refusal = socket_accept(listener, 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
+    assert_true(refusal == -EMFILE && now_ms() - began_ms >= 10);
+    auto_close int accepted = socket_accept(listener, 0);
+    assert_true(accepted >= 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -152,6 +175,7 @@ int main(void)
         CHANNEL_TEST(last_words_arrive_from_a_peer_that_left_mail_unread),
         CHANNEL_TEST(sending_to_a_closed_end_is_an_error_and_no_signal),
         CHANNEL_TEST(a_peer_that_does_not_read_is_given_up),
+        cmocka_unit_test(an_accept_that_lacks_a_descriptor_rests_and_loses_no_caller),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
