@@ -17,8 +17,9 @@ struct attendant {
     struct capture output[2];
     int connection;
     int signals;
-    bool has_begun;
-    bool has_told; /* of the driver's reply */
+    bool has_heard;
+    bool is_turned_away; /* by a hang-up before any answer */
+    bool has_told;       /* of the driver's reply */
     bool is_lost;
     struct outcome outcome;
 };
@@ -111,10 +112,12 @@ static void take_answer(struct attendant *self)
 {
     struct answer answer;
     auto_fds struct fds fds = {0};
-    self->is_lost = channel_receive(self->connection, &answer, sizeof answer, &fds) < 0;
+    int status = channel_receive(self->connection, &answer, sizeof answer, &fds);
+    self->is_lost = status < 0;
+    self->is_turned_away = status == -EPIPE && !self->has_heard;
     if (self->is_lost)
         return;
-    self->has_begun = true;
+    self->has_heard = true;
     if (answer.kind == ANSWER_STARTED) {
         if (self->relay.cell)
             self->relay.cell->number = answer.value;
@@ -134,7 +137,9 @@ static void take_answer(struct attendant *self)
 static void attend(struct attendant *self)
 {
     const struct cell *cell = self->relay.cell;
-    self->is_lost = false;
+    if (self->signals < 0)
+        self->signals = supervise_take_signals();
+    self->is_lost = self->signals < 0;
     while (!self->is_lost && !self->outcome.result) {
         struct pollfd watched[2 + RELAY_WATCHED] = {{self->signals, POLLIN, 0},
                                                     {self->connection, POLLIN, 0}};
@@ -181,17 +186,16 @@ static int run(struct attendant *self, struct named *named, const struct named_c
 {
     if (command_check(named, command, error) < 0)
         return -error->code;
-    for (int attempt = 0; attempt < COMMAND_ATTEMPTS && !self->has_begun; attempt++) {
+    for (int attempt = 0; attempt == 0 || self->is_turned_away; attempt++) {
+        if (attempt == COMMAND_ATTEMPTS)
+            return reach_give_up(named, error);
+        self->is_turned_away = false;
         close_fd(&self->connection);
         self->connection = command_send(named, command, &self->relay.request, notices, error);
         if (self->connection < 0)
             return self->connection;
-        if (self->signals < 0 && (self->signals = supervise_take_signals()) < 0)
-            return fail(error, -self->signals, "cannot handle signals");
         attend(self);
     }
-    if (!self->has_begun)
-        return reach_give_up(named, error);
     if (self->is_lost) {
         close_fd(&self->connection);
         supervise_drain(&self->relay, self->signals, false);

@@ -24,9 +24,10 @@ static int receive(const struct errand *errand, int cancel, uint64_t deadline_ms
         return refuse_as(error, EAGAIN, "the sandbox is too busy to begin. Try again later");
     if (watched[1].revents)
         return refuse_as(error, ECANCELED, "the operation was cancelled");
-    if (channel_receive(errand->connection, answer, sizeof *answer, fds) < 0)
+    int status = channel_receive(errand->connection, answer, sizeof *answer, fds);
+    if (status == -EPIPE)
         return fail_plainly(error, EPIPE, "the supervisor of %s was lost", errand->named->name);
-    return 0;
+    return status < 0 ? fail(error, -status, "cannot hear from the sandbox's supervisor") : 0;
 }
 
 int errand_start(struct errand *errand, struct named *named, const struct errand_request *request,
@@ -48,6 +49,9 @@ int errand_start(struct errand *errand, struct named *named, const struct errand
                              &errand->streams, error);
         if (status == -EPIPE)
             continue;
+        if (status == 0 && answer.kind == ANSWER_TAKEN)
+            status = receive(errand, request->cancel, request->deadline_ms, &answer,
+                             &errand->streams, error);
         if (status < 0 || (answer.kind == ANSWER_STARTED &&
                            errand->streams.count == STREAM_COUNT + (size_t)start.has_control))
             return status;

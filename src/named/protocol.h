@@ -5,9 +5,10 @@
  * else. The supervisor keeps the limits, gives the verdict and writes the record. A command whose
  * caller has gone is ended.
  *
- *   CALL_COMMAND, ANSWER_STARTED, ANSWER_ENDED, CALL_CLOSE, ANSWER_RESULT
+ *   CALL_COMMAND, ANSWER_TAKEN, ANSWER_STARTED, ANSWER_ENDED, CALL_CLOSE, ANSWER_RESULT
  *
- * ANSWER_RESULT may come at any point, and ends the job.
+ * ANSWER_RESULT may come at any point, and ends the job. Only a hang-up before any answer shows
+ * that a command has not begun, so only then may its caller send it again.
  */
 #pragma once
 
@@ -98,6 +99,7 @@ enum answer_kind {
     ANSWER_ENDED,      /* `value`: by itself */
     ANSWER_RESULT,     /* a file with the result; `value` is the exit code */
     ANSWER_RUNNING,    /* only for a held command: `value` is its pid inside */
+    ANSWER_TAKEN,      /* the command is about to begin */
 };
 
 /* What the whole sandbox uses now. */

@@ -136,6 +136,10 @@ static void mark_life(struct warden *warden)
 
 void task_begin(struct warden *warden, struct task *task)
 {
+    if (!warden_answer(task, (struct answer){.kind = ANSWER_TAKEN}, NULL)) {
+        task->phase = PHASE_DONE;
+        return;
+    }
     struct error error;
     struct sandbox_request request = request_of(warden, task);
     if (record_command(&warden->sandbox.state, &request, &task->result, &error) < 0) {

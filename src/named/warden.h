@@ -124,7 +124,8 @@ bool warden_awaits_pause(const struct warden *warden);
 /* warden_calls.c */
 void warden_accept(struct warden *warden);
 void warden_take_call(struct warden *warden, struct task *task);
-void warden_answer(struct task *task, struct answer answer, const struct fds *fds);
+/* Returns whether it was sent. */
+bool warden_answer(struct task *task, struct answer answer, const struct fds *fds);
 
 /* task.c */
 void task_begin(struct warden *warden, struct task *task);

@@ -17,11 +17,14 @@ enum {
     PAUSE_PATIENCE_MS = 30000,
 };
 
-void warden_answer(struct task *task, struct answer answer, const struct fds *fds)
+bool warden_answer(struct task *task, struct answer answer, const struct fds *fds)
 {
     /* The socket never blocks. A caller that cannot be told is found gone at the next poll. */
-    if (task->caller >= 0 && channel_send(task->caller, &answer, sizeof answer, fds) < 0)
+    bool is_sent =
+        task->caller >= 0 && channel_send(task->caller, &answer, sizeof answer, fds) == 0;
+    if (task->caller >= 0 && !is_sent)
         shutdown(task->caller, SHUT_RDWR);
+    return is_sent;
 }
 
 /* The state folder keeps others out already. This also keeps root's callers to root's sandboxes. */

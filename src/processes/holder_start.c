@@ -119,8 +119,11 @@ static int await_start(struct holder *holder, struct error *error)
         auto_fds struct fds fds = {0};
         if (await_answer(holder, has_place, error) < 0)
             return -error->code;
-        if (channel_receive(holder->warden, &answer, sizeof answer, &fds) < 0)
+        int status = channel_receive(holder->warden, &answer, sizeof answer, &fds);
+        if (status == -EPIPE)
             return has_place ? refuse_as(error, EHOSTDOWN, "the sandbox has stopped") : 0;
+        if (status < 0)
+            return fail(error, -status, "cannot hear from the sandbox's supervisor");
         if (answer.kind == ANSWER_RESULT)
             return refuse_start(holder, &answer, &fds, error);
         if (answer.kind == ANSWER_STARTED && take_streams(holder, &fds, error) < 0)

@@ -100,6 +100,21 @@ def test_a_failed_count_does_not_loosen_the_limit_on_processes(caller):
     assert "cannot count the user's processes" in outcome.err
 
 
+@pytest.mark.parametrize("call", ["signalfd4", "recvmsg"])
+def test_exec_sends_no_command_again_that_may_have_begun(caller, box, call):
+    assert failing(caller, f"{call}:when=1", "exec", "work", "--", "sleep", "30").code == 137
+
+
+@needs_root
+def test_a_supervisor_that_dies_as_a_command_begins_gets_it_only_once(caller, box):
+    inject = "inject=sendmsg:signal=KILL:when=2"  # before the caller has the streams
+    options = ("-o/dev/null", "-p", str(box.supervisor().pid), "-e", inject)
+    tracer = caller.spawn("strace", *options, as_caller=False)
+    assert b"attached" in tracer.process.stderr.readline()
+    assert caller.holdfast("exec", "work", "--", "true").code == 137
+    assert box.prints("echo again") == "again"
+
+
 @needs_root
 def test_a_lost_report_of_the_end_does_not_leave_exec_waiting(caller, box):
     job = box.start("exec cat")

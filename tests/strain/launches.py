@@ -94,6 +94,7 @@ class Run:
         outcome = trace.outcome
         result = json.loads(outcome.out) if outcome.out.endswith("}\n") else {}
         self.usual = self.usual or (trace.facts, result["enforced"])
+        assert len(trace.events["ran"]) <= 1, "it ran twice"
         assert not self.emptied(), f"it wrote to {self.emptied()}"
         said = result.get("message") or outcome.err.partition("holdfast: ")[2]
         if not trace.events["ran"]:
