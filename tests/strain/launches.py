@@ -100,7 +100,8 @@ class Run:
         if not trace.events["ran"]:
             is_exec = "execve" in str(trace.events["struck"]) and outcome.code == NOT_EXECUTED
             # Once it has handed a command over, a caller cannot know whether it began.
-            is_lost = "and the command with it" in said and outcome.code == KILLED
+            endings = ("and the command with it", "so they were ended")
+            is_lost = any(ending in said for ending in endings) and outcome.code == KILLED
             assert (outcome.code == NOTHING_RAN or is_exec or is_lost) and said, (
                 f"nothing ran, yet: {outcome.code} {said}"
             )
