@@ -160,12 +160,12 @@ static int receive(struct jail *jail, struct message *message, struct fds *fds, 
     if (TEMP_FAILURE_RETRY(poll(&answer, 1, ANSWER_PATIENCE_MS)) <= 0)
         return fail(error, ETIMEDOUT, "init does not answer");
     int status = channel_receive(jail->channel, message, sizeof *message, fds);
-    jail->has_given_up =
-        status == 0 ? message->kind == MESSAGE_FAILED || message->kind == MESSAGE_GUEST_LOST
-                    : status == -EPIPE;
+    /* Init sends a command's streams before it starts it. A guest's can be lost on their way. */
+    bool has_gone = status == -EPIPE && !jail->has_deputy;
+    jail->has_given_up = has_gone || (status == 0 && message->kind == MESSAGE_FAILED);
     if (status == -EMFILE)
         return fail(error, EMFILE, "cannot take the sandbox's descriptors. Raise `ulimit -n`");
-    if (status == -EPIPE)
+    if (has_gone)
         return fail(error, EPIPE, "init ended before the command could start");
     return status < 0 ? fail(error, -status, "cannot hear from init") : 0;
 }
@@ -228,6 +228,7 @@ static int await(struct jail *jail, enum message_kind kind, struct fds *fds, str
 int jail_create(struct jail *jail, const struct jail_config *config, struct error *error)
 {
     *jail = JAIL_EMPTY;
+    jail->has_deputy = config->deputy.run != NULL;
     pid_t pid = start_init(jail, config, error);
     if (pid < 0 || (!config->plan->is_flat && map_ids(pid, config->caller, error) < 0))
         return -error->code;

@@ -38,10 +38,11 @@ struct jail {
     size_t overlay_count;
     struct cgroup cgroup;
     bool has_landlock;
+    bool has_deputy;
     bool unmounts_itself; /* at init's exit, since scratch space on disk is removed right after */
     int refused_overlay;  /* after a failure, the mount that the kernel would not overlay, or -1 */
     int guest_lost;       /* after a failure, the value of MESSAGE_GUEST_LOST, or 0 */
-    bool has_given_up;    /* after a failure: init said that it failed, or has gone */
+    bool has_given_up;    /* after a failure: it is certain that no command began */
     struct rusage usage;  /* after jail_end */
 };
 

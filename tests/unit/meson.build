@@ -69,6 +69,7 @@ unit_tests = [
     'shown',
     'sigv4',
     'sniff',
+    'starts',
     'substitute',
     'text',
     'transfer',
