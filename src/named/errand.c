@@ -49,9 +49,9 @@ int errand_start(struct errand *errand, struct named *named, const struct errand
                              &errand->streams, error);
         if (status == -EPIPE)
             continue;
+        /* From here on it may take effect, and the supervisor keeps its time. */
         if (status == 0 && answer.kind == ANSWER_TAKEN)
-            status = receive(errand, request->cancel, request->deadline_ms, &answer,
-                             &errand->streams, error);
+            status = receive(errand, request->cancel, NEVER, &answer, &errand->streams, error);
         if (status < 0 || (answer.kind == ANSWER_STARTED &&
                            errand->streams.count == STREAM_COUNT + (size_t)start.has_control))
             return status;

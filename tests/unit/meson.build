@@ -81,6 +81,7 @@ unit_tests = [
 # For the fuzz targets too. tests/fuzz/bridge_rig.h has these, so that no address is ever dialled.
 mocks = {'bridge': ['-Wl,--wrap=connect,--wrap=accept4,--wrap=socket_serve']}
 mocks += {'workers': ['-Wl,--wrap=spawn_program']}
+mocks += {'starts': ['-Wl,--wrap=command_send']}
 
 # The program builds without cmocka, but then the tests must not seem to pass.
 cmocka = dependency('cmocka', required: false)
