@@ -115,15 +115,16 @@ static void start_job(struct server *self, struct job *job)
 static void end_job(struct server *self, size_t index)
 {
     struct job *job = &self->jobs[index];
+    const char *failure = job->pid > 0
+                              ? "holdfast failed during the call, which may have taken effect."
+                              : "holdfast could not carry the call out. Try again.";
     int status = -1;
     if (job->pid > 0)
         TEMP_FAILURE_RETRY(waitpid(job->pid, &status, 0));
     if (!job->is_cancelled && status == 0 && !job->reply.failed)
         buffer_append(outlet(self, job->batch), job->reply.data, job->reply.length);
     else if (!job->is_cancelled)
-        send_message(self, job->batch,
-                     rpc_reply(&job->call,
-                               tool_failure("holdfast could not carry the call out. Try again.")));
+        send_message(self, job->batch, rpc_reply(&job->call, tool_failure(failure)));
     release_batch(self, job->batch);
     close_fd(&job->result);
     buffer_free(&job->reply);

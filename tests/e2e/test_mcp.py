@@ -472,6 +472,19 @@ def test_a_cancelled_call_ends_and_gets_no_reply(caller):
 
 
 @user_only
+def test_a_call_that_is_lost_does_not_ask_to_be_made_again(caller):
+    server = Server(caller)
+    id = server.begin("run_command", command="touch /tmp/begun; sleep 50")
+    server.wait_for_file("/tmp/begun")
+    pid = server.job.process.pid
+    with open(f"/proc/{pid}/task/{pid}/children") as children:
+        (call,) = children.read().split()
+    os.kill(int(call), signal.SIGKILL)
+    answer = server.answer(id)
+    assert answer.is_error and "may have taken effect" in answer.text
+
+
+@user_only
 def test_cancelling_at_any_moment_leaves_a_sandbox_that_works(caller):
     server = Server(caller)
     for delay_ms in (0, 1, 2, 4, 8, 16, 32):
