@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/sockios.h>
+#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -264,13 +265,22 @@ bool stream_has_queued(const struct stream *stream)
     return stream->pipe || stream->out.length > 0;
 }
 
+/* A reset that follows the peer's end shows in no read, and the count of unsent bytes outlasts it.
+ */
+static bool was_reset(const struct stream *stream)
+{
+    struct tcp_info info;
+    return getsockopt(stream->fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) == 0 &&
+           info.tcpi_state == TCP_CLOSE;
+}
+
 bool stream_has_unsent(const struct stream *stream)
 {
     int queued = 0;
     if (!stream_is_open(stream) || stream_has_failed(stream))
         return false;
     return stream_has_queued(stream) ||
-           (ioctl(stream->fd, SIOCOUTQNSD, &queued) == 0 && queued > 0);
+           (ioctl(stream->fd, SIOCOUTQNSD, &queued) == 0 && queued > 0 && !was_reset(stream));
 }
 
 void stream_close(struct stream *stream)
