@@ -85,6 +85,7 @@ def test_a_failed_look_at_the_project_does_not_crash_a_named_supervisor(caller, 
 @pytest.mark.parametrize("answer", [1, 2])
 def test_a_command_that_may_have_begun_is_not_said_to_have_not(caller, answer):
     """Init has the command before it answers, and does not wait for its answers to be read."""
+    assert failing(caller, "recvmsg:when=1000", "run", "--", "true").code == 0
     outcome = failing(caller, f"recvmsg:when={answer}", "run", "--json", "--", "sleep", "30")
     result = json.loads(outcome.out)
     assert (outcome.code, result["status"], result["cause"]) == (137, "crashed", "sandbox")
@@ -102,6 +103,7 @@ def test_a_failed_count_does_not_loosen_the_limit_on_processes(caller):
 
 @pytest.mark.parametrize("call", ["signalfd4", "recvmsg"])
 def test_exec_sends_no_command_again_that_may_have_begun(caller, box, call):
+    assert failing(caller, f"{call}:when=1000", "exec", "work", "--", "true").code == 0
     assert failing(caller, f"{call}:when=1", "exec", "work", "--", "sleep", "30").code == 137
 
 

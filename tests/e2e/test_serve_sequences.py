@@ -100,6 +100,7 @@ def test_a_change_of_network_that_cannot_be_recorded_is_undone(serve):
         assert update_network(server, sandbox, {}).status >= 500
         database.execute("DROP TRIGGER full")
     assert not has_network(server, sandbox)
+    assert update_network(server, sandbox, {}).status == 204 and has_network(server, sandbox)
 
 
 def test_a_refused_change_of_network_ends_no_process(serve):
@@ -108,6 +109,7 @@ def test_a_refused_change_of_network_ends_no_process(serve):
     pid = server.prints(sandbox, "sleep 60 >/dev/null 2>&1 & echo $!")
     assert update_network(server, sandbox, {"allow_internet_access": False}).status == 409
     assert server.prints(sandbox, f"cat /proc/{pid}/comm") == "sleep"
+    assert update_network(server, server.create(), {"allow_internet_access": False}).status == 204
 
 
 def test_a_snapshot_that_fails_late_leaves_its_base_charged(serve):
