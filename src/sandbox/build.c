@@ -104,7 +104,7 @@ int sandbox_send_command(struct sandbox *sandbox, struct error *error)
     command.request.is_last = true;
     command.request.is_errand = sandbox->request.is_errand;
     int status = jail_start(&sandbox->jail, &command, error);
-    sandbox->has_sent_command = status == 0 && !cell && !escort;
+    sandbox->has_sent_command = status == 0 && !cell;
     return status;
 }
 

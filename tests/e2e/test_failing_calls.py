@@ -93,6 +93,15 @@ def test_a_command_that_may_have_begun_is_not_said_to_have_not(caller, answer):
 
 
 @user_only
+def test_nor_is_a_browser(caller):
+    program = caller.program("~/mock/chromium", "exec sleep 30")
+    words = ("browser", "--json", f"--chromium={program}", f"--read={program.parent}")
+    assert failing(caller, "recvmsg:when=1000", *words, "--timeout=100ms").code == 124
+    outcome = failing(caller, "recvmsg:when=1", *words)
+    assert (outcome.code, json.loads(outcome.out)["status"]) == (137, "crashed")
+
+
+@user_only
 def test_a_failed_count_does_not_loosen_the_limit_on_processes(caller):
     words = ("run", "--isolation=process", "--workdir=read", "--", "true")
     assert caller.holdfast(*words).code == 0
@@ -108,12 +117,14 @@ def test_exec_sends_no_command_again_that_may_have_begun(caller, box, call):
 
 
 @needs_root
-def test_a_supervisor_that_dies_as_a_command_begins_gets_it_only_once(caller, box):
-    inject = "inject=sendmsg:signal=KILL:when=2"  # before the caller has the streams
+@pytest.mark.parametrize(("when", "code"), [(2, 137), (1000, 0)], ids=["killed", "spared"])
+def test_a_supervisor_that_dies_as_a_command_begins_gets_it_only_once(caller, box, when, code):
+    inject = f"inject=sendmsg:signal=KILL:when={when}"  # The second gives the caller the streams.
     options = ("-o/dev/null", "-p", str(box.supervisor().pid), "-e", inject)
     tracer = caller.spawn("strace", *options, as_caller=False)
     assert b"attached" in tracer.process.stderr.readline()
-    assert caller.holdfast("exec", "work", "--", "true").code == 137
+    assert caller.holdfast("exec", "work", "--", "true").code == code
+    tracer.end()
     assert box.prints("echo again") == "again"
 
 
