@@ -265,8 +265,7 @@ bool stream_has_queued(const struct stream *stream)
     return stream->pipe || stream->out.length > 0;
 }
 
-/* A reset that follows the peer's end shows in no read, and the count of unsent bytes outlasts it.
- */
+/* A reset after the peer's end shows in no read, and the count of unsent bytes outlasts it. */
 static bool was_reset(const struct stream *stream)
 {
     struct tcp_info info;

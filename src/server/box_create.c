@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "server/cluster.h"
 #include "server/log.h"
+#include "server/measuring.h"
 #include "server/snapshots.h"
 
 #define STAYS "a fork stays on its parent's replica, but a snapshot can be used on any"
@@ -13,9 +14,17 @@ static void finish_making(struct task *task, const json_t *answer, const struct 
 {
     struct box *box = task->box;
     struct metrics *metrics = &task->tenant->metrics;
-    struct box *parent = box_of(task->tenant, json_text(task->context, "parent"));
+    struct box *parent = box_of(task->tenant, json_text(box->facts, "parent"));
     struct error error = *failure;
+    /* The parent comes first, while the fork's record would still have a restart measure it. */
+    if (parent && answer) {
+        box_set(parent, "base_bytes", json_integer(json_number(answer, "parents_base_bytes")));
+        box_save(parent, &(struct error){0});
+    } else {
+        measure_again(task, parent);
+    }
     if (answer) {
+        json_object_del(box->facts, "parent");
         box->state = BOX_RUNNING;
         box->ends_ms = wall_clock_ms() + json_number(box->facts, "lifetime_ms");
         box_set(box, "base_bytes", json_integer(json_number(answer, "base_bytes")));
@@ -33,12 +42,6 @@ static void finish_making(struct task *task, const json_t *answer, const struct 
         box->state = BOX_ABSENT;
         box->ends_ms = 0;
         connection_fail(task->asker, &error);
-    }
-    if (parent && answer) {
-        box_set(parent, "base_bytes", json_integer(json_number(answer, "parents_base_bytes")));
-        box_save(parent, &error);
-    } else {
-        measure_again(task, parent);
     }
     box_end_change(box, NULL);
 }
@@ -180,13 +183,16 @@ int do_fork(struct connection *connection, struct box *parent, struct error *err
         return -error->code;
     json_object_del(box->facts, "label");
     box_set(box, "lifetime_ms", json_integer((json_int_t)lifetime_ms));
+    if (json_object_set_new(box->facts, "parent", json_string(parent->id)) < 0) {
+        box_free(box);
+        return out_of_memory(error);
+    }
     struct task *task = task_new(parent->tenant, connection, DO_FORK, box, error);
     if (!task) {
         box_free(box);
         return -error->code;
     }
     order_add(&task->order, "parent", parent->id);
-    task->context = json_pack("{s:s}", "parent", parent->id);
     task->may_move = connection->server->cluster != NULL;
     /* It will also stand on its parent's own files, which are measured only afterwards. */
     task->claim.of[RESOURCE_STORAGE] =

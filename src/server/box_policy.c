@@ -177,8 +177,7 @@ int box_renew(struct box *box, struct error *error)
 static struct box *fork_under_way(const struct box *parent)
 {
     struct box *box = parent->tenant->boxes;
-    while (box &&
-           !(box->change && strcmp(json_text(box->change->context, "parent"), parent->id) == 0))
+    while (box && !(box->change && strcmp(json_text(box->facts, "parent"), parent->id) == 0))
         box = box->next;
     return box;
 }

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "server/cluster.h"
 #include "server/keys.h"
+#include "server/measuring.h"
 
 enum {
     FACTS_BYTES_MAX = 256 << 10
@@ -82,6 +83,8 @@ int boxes_load(struct tenant *tenant, struct error *error)
     for (size_t i = 0; i < json_array_size(rows); i++)
         if (load_box(tenant, json_array_get(rows, i), error) < 0)
             return -error->code;
+    for (const struct box *box = tenant->boxes; box; box = box->next)
+        measure_after_restart(box_of(tenant, json_text(box->facts, "parent")));
     return rows ? 0 : -error->code;
 }
 

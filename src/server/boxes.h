@@ -7,6 +7,7 @@
  *   settings, ceiling   the request's part of its policy, and the digest of what that narrowed
  *   limits              {millicores, memory_bytes, storage_bytes}; -1 for none
  *   base_bytes          what it stands on, since a snapshot or a fork
+ *   parent              of a fork that is still being made
  *   on_timeout          "destroy", "pause" or "stop"
  *   lifetime_ms, auto_resume, holds_memory (while paused), label (an MCP client's)
  */
@@ -79,8 +80,7 @@ order_handler do_fork;
 /* box_policy.c */
 order_handler do_network;
 
-/* Narrows today's ceiling by these settings. Gives the task that policy, and its facts as context.
- */
+/* Narrows today's ceiling by these. Gives the task that policy, and its facts as context. */
 int box_plan_policy(struct task *task, const struct strings *settings, struct error *error);
 
 /* Stops it, and puts it under today's ceiling. */

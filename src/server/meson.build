@@ -34,6 +34,7 @@ server = declare_dependency(
         'keys.c',
         'listener.c',
         'log.c',
+        'measuring.c',
         'metrics.c',
         'nodes.c',
         'orders.c',

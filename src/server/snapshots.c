@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "server/cluster.h"
 #include "server/log.h"
+#include "server/measuring.h"
 
 #define COLUMNS "id, name, sandbox, created_ms, bytes"
 
@@ -16,47 +17,6 @@ enum {
 static const struct database *database_of(const struct tenant *tenant)
 {
     return &tenant->server->database;
-}
-
-static bool storage_is_counted(const struct tenant *tenant)
-{
-    return tenant->terms.quotas.most.of[RESOURCE_STORAGE] != UNLIMITED ||
-           tenant->server->config.capacity.most.of[RESOURCE_STORAGE] != UNLIMITED;
-}
-
-void ask_to_measure(struct task *task)
-{
-    order_add_flag(&task->order, "measures", storage_is_counted(task->tenant));
-    if (task->box)
-        order_add_number(&task->order, "charged-bytes",
-                         (uint64_t)json_number(task->box->facts, "base_bytes"));
-}
-
-/* A later fork may have answered first, so this only ever raises the charge. */
-static void finish_measuring(struct task *task, const json_t *answer, const struct error *failure)
-{
-    (void)failure;
-    json_int_t bytes = json_number(answer, "base_bytes");
-    if (task->box && bytes > json_number(task->box->facts, "base_bytes")) {
-        box_set(task->box, "base_bytes", json_integer(bytes));
-        box_save(task->box, &(struct error){0});
-    }
-}
-
-void measure_again(const struct task *failed, struct box *source)
-{
-    struct error error;
-    if (!source || !failed->started_ms || !storage_is_counted(source->tenant))
-        return;
-    struct task *task = task_new(source->tenant, NULL, DO_WEIGH_BASES, source, &error);
-    if (task) {
-        ask_to_measure(task);
-        task->finish = finish_measuring;
-    }
-    if (!task || task_submit(task, &error) < 0)
-        log_problem("measuring_failed", source->tenant->name, error.message);
-    else /* Only now, so that it is not queued. With no claim, these could pile up. */
-        task->claim = failed->claim;
 }
 
 static int count_snapshots(struct tenant *tenant, struct error *error)
@@ -144,12 +104,16 @@ int do_unname(struct connection *connection, struct box *box, struct error *erro
 
 int snapshots_load(struct tenant *tenant, struct error *error)
 {
-    json_auto_t *rows = database_query(
-        database_of(tenant), "SELECT id FROM snapshots WHERE tenant = ? AND state != 'kept'",
-        json_pack("[I]", tenant->id), error);
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        if (remove_snapshot(tenant, NULL, json_text(json_array_get(rows, i), "id"), error) < 0)
+    json_auto_t *rows =
+        database_query(database_of(tenant),
+                       "SELECT id, sandbox FROM snapshots WHERE tenant = ? AND state != 'kept'",
+                       json_pack("[I]", tenant->id), error);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        measure_after_restart(box_of(tenant, json_text(row, "sandbox")));
+        if (remove_snapshot(tenant, NULL, json_text(row, "id"), error) < 0)
             log_problem("removal_failed", tenant->name, error->message);
+    }
     return rows ? count_snapshots(tenant, error) : -error->code;
 }
 

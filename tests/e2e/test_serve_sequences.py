@@ -11,6 +11,7 @@ import sqlite3
 from pathlib import Path
 
 import machine
+import pytest
 from harness import user_only
 from serving import finish
 from tiny_system import install
@@ -112,20 +113,53 @@ def test_a_refused_change_of_network_ends_no_process(serve):
     assert update_network(server, server.create(), {"allow_internet_access": False}).status == 204
 
 
-def test_a_snapshot_that_fails_late_leaves_its_base_charged(serve):
+def with_3_of_4_mib(serve):
+    """Returns a server that counts storage, and a sandbox."""
     server = serve({"tenants": {"acme": {"quotas": {"storage_mb": 64}}}})
     sandbox = server.create(policy={"resources": {"storage_mb": 4}})
     server.prints(sandbox, "head -c 3M /dev/urandom > a")
-    (server.caller.state / "server/tenants/1/snapshots").mkdir(mode=0o500)
+    assert charged_mib(server) == 4
+    return server, sandbox
+
+
+def charged_mib(server):
+    return int(server.metric("reserved_storage_bytes")) >> 20
+
+
+@pytest.mark.parametrize(("fate", "charge"), [(signal.SIGCONT, 4 + 3), (signal.SIGKILL, 4 + 4)])
+def test_a_snapshot_that_fails_late_leaves_its_base_charged(serve, fate, charge):
+    """What cannot be measured is charged in full."""
+    server, sandbox = with_3_of_4_mib(serve)
+    folder = server.caller.state / "server/tenants/1/snapshots"
+    server.caller.mkdir(folder).chmod(0o500)
     worker = server.processes("holdfast-worker")[0]
     with held_at_gate(server, sandbox, "POST", f"/v1/sandboxes/{sandbox}/snapshots", {}) as asking:
         os.kill(worker.pid, signal.SIGSTOP)  # So the measuring cannot end.
     status, places = finish(asking).status, server.metric("tasks_running")
-    os.kill(worker.pid, signal.SIGCONT)
+    os.kill(worker.pid, fate)
     assert status >= 500 and places == 1
-    server.prints(sandbox, "head -c 3M /dev/urandom > b")
     machine.wait_until(lambda: server.metric("tasks_running") == 0, "the measuring")
-    assert server.metric("reserved_storage_bytes") >= 7 << 20
+    assert charged_mib(server) == charge
+
+    folder.chmod(0o700)
+    snapshot = server.result(f"/v1/sandboxes/{sandbox}/snapshots", {}, 201)["id"]
+    server.delete(f"/v1/snapshots/{snapshot}")
+    assert charged_mib(server) == 4 + 3
+
+
+@pytest.mark.parametrize(("route", "event"), [("fork", '"created"'), ("snapshots", '"snapshot"')])
+def test_a_base_that_a_killed_server_did_not_hear_of_is_charged(serve, route, event):
+    server, sandbox = with_3_of_4_mib(serve)
+    record = server.caller.state / "server/tenants/1/audit.jsonl"
+    before = record.read_text()
+    with held_at_gate(server, sandbox, "POST", f"/v1/sandboxes/{sandbox}/{route}", {}):
+        server.job.signal(signal.SIGSTOP)
+    try:
+        machine.wait_until(lambda: event in record.read_text()[len(before) :], "the job")
+    finally:
+        server.stop(signal.SIGKILL)
+    server.start()
+    machine.wait_until(lambda: charged_mib(server) == 4 + 3, "the measuring")
 
 
 def test_a_fork_has_the_network_that_its_parent_had_when_it_was_asked_for(serve):
