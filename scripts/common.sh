@@ -24,6 +24,7 @@ has_library() { pkg-config --exists "$1"; }
 has_shared_library() { /sbin/ldconfig -p | grep -F "$1 "; }
 has_llhttp() { has_library libllhttp || has_file /usr/share/llhttp/llhttp.c; }
 has_module() { "$PYTHON" -c "import importlib.util as u; assert u.find_spec('$1')"; }
+has_wheel() { compgen -G "/usr/share/python-wheels/$1-*.whl"; }
 has_clang_runtime() { compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.$1*"; }
 
 missing_packages() {
@@ -118,6 +119,25 @@ download_from() {
     mkdir -p lists/partial cache
     quietly "${apt[@]}" update
     quietly "${apt[@]}" download "${@/%//$release}"
+}
+
+# Those of Debian's own archives, with its security updates, and of nobody else's.
+# shellcheck disable=SC2016 # apt expands these
+debian_sources() {
+    apt-get indextargets --format 'deb $(REPO_URI) $(CODENAME) main' "Origin: Debian" \
+        "Identifier: Packages" | grep -E " $1(-security|-updates)? " | sort -u
+}
+
+# bootstrap_debian TARBALL [OPTION...]: a small root of this machine's release, from its apt sources.
+bootstrap_debian() {
+    local release sources
+    release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+    sources=$(debian_sources "$release" || { apt_install tar >&2 && debian_sources "$release"; }) ||
+        die "apt has no source for Debian's '$release'"
+    eval "$(apt-config shell proxy Acquire::http::Proxy)"
+    [[ ${proxy-} != http* ]] || export http_proxy=$proxy
+    quietly mmdebstrap --variant=apt --include=passwd \
+        --dpkgopt=path-exclude=/usr/share/{info,locale,man}/'*' "${@:2}" "$release" "$1" - <<<"$sources"
 }
 
 # need_unpacked PROGRAM PACKAGE...: puts it on PATH, from the first of these packages that apt has.

@@ -112,7 +112,7 @@ def scratch():
     folder = Path(tempfile.mkdtemp(prefix="hf-", dir="/var/tmp")).resolve()
     try:
         folder.chmod(0o755)
-        for program in programs_beside(built):
+        for program in [*programs_beside(built), *built.parent.glob("holdfast-kernel")]:
             copy = folder / ("holdfast" if program == built else program.name)
             shutil.copyfile(program, copy)
             copy.chmod(0o755)

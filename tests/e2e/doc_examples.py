@@ -8,6 +8,8 @@ import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from machine import PATIENCE
+
 ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
 FIGURES = ("", "text")  # diagrams, and output with no command
@@ -16,6 +18,8 @@ SERVER_KEYS = re.compile(r"^(listen|tenants|defaults):", re.M)
 # What stands in for the documents' hosts, in this order.
 HOSTS = {
     r"\b(api|minio)\.example\.com": "api.test",
+    r"\bsqs\.[\w-]+\.amazonaws\.com": "api.test",
+    r"-- aws s3 ": "--aws api.test -- aws --endpoint-url https://api.test s3 ",
     r"\bother\.example\.com": "other.test",
     r"\bexample\.com": "web.test",
     r"\bexample\.org": "org.test",
@@ -89,8 +93,9 @@ def pattern_of(shown):
 class Reader:
     """Goes through a page's examples in order. Each must be run or taken before the test ends."""
 
-    def __init__(self, caller, examples):
+    def __init__(self, caller, examples, patience=PATIENCE):
         self.caller = caller
+        self.patience = patience
         self.left = examples
         self.spellings = {**HOSTS, "/home/me": str(caller.home)}
         self.bash = None
@@ -112,7 +117,7 @@ class Reader:
             self.bash = self.caller.spawn("bash", stderr=subprocess.STDOUT)
         self.bash.seen = b""
         self.bash.send(f"{{ {command}\n}} </dev/null; printf '\\nexit %d, and done' $?\n")
-        printed = self.bash.expect(", and done").seen.decode()
+        printed = self.bash.expect(", and done", self.patience).seen.decode()
         printed, code = re.match(r"(.*)\nexit (\d+), and done", printed, re.S).groups()
         if command.startswith("holdfast serve"):
             self.bash.expect('"listening"')

@@ -15,9 +15,11 @@ from cloud import KEYS
 from doc_examples import ROOT
 from images import busybox, file, tar
 from machine import PATIENCE, wait_until
+from network import recorded
 from package_registry import NPM, PIP
-from test_browser import PACKAGES as PLAYWRIGHT
+from test_browser import PACKAGES as BROWSER_CLIENTS
 from test_library import SHIPPED, SONAME
+from tiers import hide_kvm
 
 TOKEN = "the-real-token-0123456789"
 MAKEFILE = "all:\n\ttouch built\ntest report:\n\techo ok\n"
@@ -62,15 +64,33 @@ def node(reader, packages, script, **variables):
     return subprocess.check_output(argv, cwd=packages.parent, env=env, text=True, timeout=PATIENCE)
 
 
+def with_claude_code(reader, need):
+    """Its own service is the tests' server, for which it has no key."""
+    need("net")
+    (program,) = need("packages").glob("node_modules/@anthropic-ai/claude-code-linux-*64/claude")
+    reader.caller.link("~/bin/claude", program)
+    reader.caller.env |= {
+        "ANTHROPIC_BASE_URL": "https://other.test",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    }
+
+
+def claude_code_connects(reader):
+    return "Status: ✔ Connected" in reader.do("claude mcp get holdfast")
+
+
 @scene("README.md")
 def readme(reader, need):
+    reader.take("scripts/install")  # tests/packaging/test_install.py runs it
     web = with_an_api(reader, need)
+    with_claude_code(reader, need)
     with_the_python_package(reader)
     for name in ("analyse.py", "call_api.py", "hog.py", "sales.csv"):
         reader.caller.write(f"examples/{name}", (ROOT / "examples" / name).read_text())
     reader.files({"~/.profile": ""})
     reader.read_on()
     assert web.heard[0].headers["Authorization"] == f"Bearer {TOKEN}"
+    assert claude_code_connects(reader)
 
 
 @scene("audit.md")
@@ -83,37 +103,64 @@ def audit(reader, need):
 def browser(reader, need):
     web = with_an_api(reader, need)
     command, connect = reader.take("holdfast browser"), reader.take("connectOverCDP")
-    header = reader.take("stand_ins")
-    # One browser serves all three: --json has the address too, beside the stand-ins.
+    puppeteer, header = reader.take("puppeteer.connect"), reader.take("stand_ins")
+    # One browser serves them all: --json has the address too, beside the stand-ins.
     words = (*shlex.split(command.text), "--json", "--secret", "API_TOKEN@api.test")
     job = reader.caller.spawn("env", *words).expect("\n")
     facts = json.loads(job.seen)
     reader.check(command, facts["address"] + "\n")
     script = f"""
         import {{ chromium }} from "playwright-core";
+        import puppeteer from "puppeteer-core";
         const facts = {json.dumps(facts)}, address = facts.address;
+        {{
+            {puppeteer.text}
+            const page = await browser.newPage();
+            await page.goto("https://web.test/page");
+            console.log(await page.title());
+            await browser.disconnect();
+        }}
         {connect.text}
         const context = await browser.newContext();
         {header.text}
         await (await context.newPage()).goto("https://api.test/page");
         await (await browser.newBrowserCDPSession()).send("Browser.close");
     """
-    web.files["https://api.test/page"] = (200, {"Content-Type": "text/html"}, b"hello")
-    node(reader, PLAYWRIGHT, script)
-    assert job.finish().code == 0 and web.heard[0].headers["Authorization"] == f"Bearer {TOKEN}"
+    for host in ("api.test", "web.test"):
+        web.files[f"https://{host}/page"] = (
+            200,
+            {"Content-Type": "text/html"},
+            b"<title>Hi</title>",
+        )
+    assert node(reader, BROWSER_CLIENTS, script) == "Hi\n" and job.finish().code == 0
+    heard = web.heard[web.urls().index("https://api.test/page")]
+    assert heard.headers["Authorization"] == f"Bearer {TOKEN}"
+
+
+def signed_by_curl(service, method, url):
+    """A Python program that makes this request with the keys of its environment."""
+    keys = '"$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY"'
+    command = f"curl -f -X {method} --aws-sigv4 aws:amz:eu-west-1:{service} -u {keys} {url}"
+    return f"import subprocess; subprocess.check_call({command!r}, shell=True)"
 
 
 @scene("cloud.md")
 def cloud(reader, need):
     web = with_an_api(reader, need)
     reader.caller.env |= KEYS
-    put = (
-        'curl -f -X PUT --aws-sigv4 aws:amz:us-east-1:s3 -u "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" '
-        "https://api.test/builds/42/a"
+    listing = "https://api.test/reports?list-type=2&prefix=2030%2F&encoding-type=url"
+    report, upload, queue = (f"https://api.test/{p}" for p in ("reports/2030/a", "builds/42/a", ""))
+    web.files[report] = b"hello"
+    web.files[listing] = (
+        b"<ListBucketResult><Contents><Key>2030/a</Key><Size>5</Size>"
+        b"<LastModified>2020-01-01T00:00:00Z</LastModified></Contents></ListBucketResult>"
     )
-    reader.files({"upload.py": f"import subprocess; subprocess.check_call({put!r}, shell=True)"})
+    reader.files({"upload.py": signed_by_curl("s3", "PUT", upload)})
+    reader.files({"worker.py": signed_by_curl("sqs", "POST", queue)})
     reader.read_on()
-    assert KEYS["AWS_ACCESS_KEY_ID"] in json.dumps(web.heard[0].headers)
+    assert web.urls() == [listing, report, upload, queue]
+    assert all(KEYS["AWS_ACCESS_KEY_ID"] in json.dumps(heard.headers) for heard in web.heard)
+    assert reader.caller.content("reports/a") == "hello"
 
 
 @scene("cluster.md")
@@ -145,13 +192,14 @@ def evaluating(reader, need):
 
 @scene("http-api.md")
 def http_api(reader, need):
+    with_claude_code(reader, need)
     first = need("serve")()
     first.result(f"/v1/sandboxes/{first.create()}/snapshots", {"name": "ready"}, 201)
     second = first.add_tenant("other")
     reader.spellings[r"localhost:746\d"] = f"localhost:{first.port}"
     reader.caller.env |= {"key": first.key, "other_key": second.key}
     reader.read_on()
-    assert second.create(snapshot="ready")
+    assert second.create(snapshot="ready") and claude_code_connects(reader)
 
 
 @scene("images.md")
@@ -171,10 +219,18 @@ def least_privilege(reader, need):
     reader.files({"policy.yaml": "{}", "~/data/sales.csv": SALES, "analyse.py": analysis})
 
 
+def with_a_virtual_environment(reader):
+    """Debian's wheels stand in for an index."""
+    shutil.copytree(ROOT / "python", reader.caller.folder / "source")
+    reader.caller.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "/usr/share/python-wheels"}
+    reader.do(f"cp -r {reader.caller.folder}/source python")
+    reader.do("python3 -m venv --system-site-packages ~/venv && . ~/venv/bin/activate")
+
+
 @scene("libraries.md")
 def libraries(reader, need):
     with_an_api(reader, need)
-    with_the_python_package(reader)
+    with_a_virtual_environment(reader)
     report = (
         "import os, shutil, sys; shutil.copy(sys.argv[1], '/output/' + os.environ['LOG_LEVEL'])"
     )
@@ -183,6 +239,7 @@ def libraries(reader, need):
     call.text = f"import holdfast\ntoken = {TOKEN!r}\n{call.text}"
     reader.run(call)
     assert reader.caller.content("charts/debug") == SALES
+    assert list(reader.caller.project.glob("holdfast-*.whl"))
 
     body = reader.take("hf_run").text
     folder = reader.caller.mkdir("~/lib")
@@ -271,8 +328,13 @@ def process_isolation(reader, need):
 
 @scene("profiles.md")
 def profiles(reader, need):
-    with_an_api(reader, need)
+    web = with_an_api(reader, need)
+    need("vm")
     reader.files({"Makefile": MAKEFILE, "src/main.c": "TODO"})
+    reader.files({"agent.js": FETCH.format("https://web.test/docs/")})
+    reader.read_on()
+    assert web.urls() == ["https://web.test/docs/"]
+    assert [each["isolation"] for each in recorded(reader.caller, "created")][-1] == "vm"
 
 
 def shape(value):
@@ -310,3 +372,13 @@ def verify(reader, need):
     reader.files({"policy.yaml": "filesystem: {read: ['~']}"})
     reader.spellings[r"^\d+ passed, \d+ failed, \d+"] = "... passed, ... failed, ..."
     reader.spellings[r"\d+ skipped"] = "... skipped"
+
+
+@scene("vm.md")
+def vm(reader, need):
+    caller = reader.caller
+    hide_kvm(caller)
+    mirror = caller.mount("~/mirror", "--bind", "-o", "ro", ROOT / "build/apt-mirror")
+    caller.write("~/apt/etc/apt/sources.list", f"deb [trusted=yes] copy:{mirror} ./\n")
+    caller.env["APT_CONFIG"] = str(caller.write("~/apt/conf", f'Dir "{caller.path("~/apt")}";\n'))
+    assert "-cloud-amd64\n" in reader.do(reader.take("uname").text)

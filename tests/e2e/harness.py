@@ -130,9 +130,9 @@ class Job:
         self.pid = process.pid
         self.seen = b""
 
-    def expect(self, text):
+    def expect(self, text, patience=PATIENCE):
         """Waits until `text` has appeared on stdout."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + patience
         while text.encode() not in self.seen:
             what = f"{text!r} after {self.seen[-500:]!r}"
             more = read_some(self.process.stdout.fileno(), deadline, what)

@@ -5,9 +5,12 @@ Whatever would change the machine happens in an imitation of it, which takes roo
 """
 
 import os
+import sys
+from pathlib import Path
 
 import pytest
 
+sys.path.append(str(Path(__file__).parents[1] / "e2e"))
 pytest.register_assert_rewrite("imitation")
 
 from imitation import Machine  # noqa: E402
