@@ -40,6 +40,7 @@ import cgroups  # noqa: E402
 import machine  # noqa: E402
 from certificates import Certificates  # noqa: E402
 from harness import Caller, programs_beside  # noqa: E402
+from markers import MARKERS, pytest_configure  # noqa: E402, F401
 from named import box, create  # noqa: E402, F401
 from network import Network  # noqa: E402
 from package_registry import registry  # noqa: E402, F401
@@ -48,21 +49,7 @@ from serving import serve, server  # noqa: E402, F401
 from tiers import kernel, tier, vm  # noqa: E402, F401
 from without_namespaces import as_in_docker  # noqa: E402, F401
 
-MARKERS = {
-    "root_only": "the caller is root",
-    "user_only": "the caller is an ordinary user",
-    "needs_root": "setting the test up takes root, whoever the caller is",
-    "delegated_too": "in the guest, it also runs as a user with a delegated cgroup",
-    "guest": "`scripts/test guest` runs it too, on an older kernel with cgroup v2",
-    "slow_guest": "the same, but only with --thorough",
-    "on_disk": "the home and the project must not be on a tmpfs",
-}
 NUMBERS = itertools.count()
-
-
-def pytest_configure(config):
-    for name, meaning in MARKERS.items():
-        config.addinivalue_line("markers", f"{name}: {meaning}")
 
 
 def pytest_generate_tests(metafunc):

@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 
 sys.path.append(str(Path(__file__).parents[1] / "e2e"))
-pytest.register_assert_rewrite("control_plane", "node", "serving")
+pytest.register_assert_rewrite("control_plane", "doc_examples", "node", "serving")
 
 from control_plane import ControlPlane  # noqa: E402
+from markers import pytest_configure  # noqa: E402, F401
+from node import Node  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -22,3 +24,13 @@ def plane(tmp_path_factory):
         yield plane
     finally:
         plane.close()
+
+
+@pytest.fixture(scope="session")
+def node(plane):
+    node = Node(plane)
+    try:
+        node.start()
+        yield node
+    finally:
+        node.close()

@@ -7,6 +7,7 @@ import socket
 import subprocess
 
 from control_plane import ADDRESS, ROOT, manifest, run, wait_for
+from doc_examples import examples_of
 from name_server import NameServer
 
 NODE = "192.0.2.2"
@@ -14,7 +15,7 @@ PODS = "198.51.100.0/24"
 SHELL_PORT = 2222
 # The guest sees the repository, and nothing else that can be written here.
 SHARED = ROOT / "build/kubernetes/run"
-VOLUME_COUNT = 2
+VOLUME_COUNT = 4
 PATIENCE = 600
 
 
@@ -46,6 +47,12 @@ def make_pause_image(folder):
     run("umoci", "insert", "--image", image, "/bin/busybox", "/sleep")
     run("umoci", "config", "--image", image, "--config.entrypoint=/sleep", "--config.cmd=1d")
     run("tar", "-C", folder / "pause", "-cf", SHARED / "pause.tar", ".")
+
+
+def configure_containerd():
+    (handler,) = (each.text for each in examples_of("kubernetes.md") if each.language == "toml")
+    usual = (ROOT / "tests/kubernetes/node/containerd.toml").read_text()
+    (SHARED / "containerd.toml").write_text(f"{usual}\n{handler}")
 
 
 def volume(number):
@@ -86,6 +93,7 @@ class Node:
         for name in ("kubeconfig", "apiserver.crt"):
             shutil.copy(self.plane.folder / name, SHARED)
         make_pause_image(self.plane.folder)
+        configure_containerd()
         run("ip", "tuntap", "add", "node", "mode", "tap")
         run("ip", "link", "set", "node", "up")
         run("ip", "route", "add", NODE, "dev", "node", "src", ADDRESS)

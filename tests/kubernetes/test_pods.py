@@ -8,7 +8,7 @@ import threading
 
 import pytest
 from control_plane import ADDRESS, wait_for
-from node import PATIENCE, Node
+from node import PATIENCE
 from serving import Client
 
 # The guest has one slow core.
@@ -26,16 +26,6 @@ CALLS = (
     "clone clone3 fsconfig fsmount fsopen fspick mount mount_setattr move_mount open_tree "
     "pidfd_getfd pivot_root sethostname setns umount2 unshare"
 )
-
-
-@pytest.fixture(scope="session")
-def node(plane):
-    node = Node(plane)
-    try:
-        node.start()
-        yield node
-    finally:
-        node.close()
 
 
 @pytest.fixture
