@@ -25,12 +25,17 @@ static struct policy with_gateway(const struct policy *given)
 }
 
 /* Our stdout is for the policy alone. */
-static int run_traced(const struct options *options, const struct strings *steering,
-                      struct result *result, struct error *error)
+static int set_stdout_aside(struct error *error)
 {
     auto_close int own = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     if (own < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
         return fail(error, errno, "cannot set stdout aside");
+    return move_fd(&own);
+}
+
+static void run_traced(const struct options *options, const struct strings *steering,
+                       struct result *result)
+{
     struct policy policy = with_gateway(&options->policy);
     admission_run(&(struct sandbox_request){.policy = &policy,
                                             .arguments = options->operands,
@@ -39,7 +44,6 @@ static int run_traced(const struct options *options, const struct strings *steer
                                             .is_traced = true,
                                             .output = OUTPUT_PASS},
                   result);
-    return dup2(own, STDOUT_FILENO) < 0 ? fail(error, errno, "cannot take stdout back") : 0;
 }
 
 static const char *next_step(const struct lesson *lesson)
@@ -52,8 +56,11 @@ static const char *next_step(const struct lesson *lesson)
                                       : "The command failed, and no refusal was seen.";
 }
 
-static int print_lesson(const struct options *options, struct lesson *lesson, struct error *error)
+static int print_lesson(const struct options *options, struct lesson *lesson, int own_stdout,
+                        struct error *error)
 {
+    if (dup2(own_stdout, STDOUT_FILENO) < 0)
+        return fail(error, errno, "cannot take stdout back");
     if (lesson_draw(lesson, error) < 0)
         return -error->code;
     auto_buffer struct buffer text = {0};
@@ -65,12 +72,14 @@ static int print_lesson(const struct options *options, struct lesson *lesson, st
         buffer_printf(&text, " tried to do.\n# %s\n", next_step(lesson));
         write_yaml(&text, lesson->policy);
     }
+    if (print_buffer(&text, error) < 0)
+        return -error->code;
     if (!options->quiet) {
         say_each(&lesson->to_check);
         say_each(&lesson->left_off);
         say("printed a policy. %s", next_step(lesson));
     }
-    return print_buffer(&text, error);
+    return 0;
 }
 
 static int learn(const struct options *options, struct result *result, struct error *error)
@@ -80,16 +89,21 @@ static int learn(const struct options *options, struct result *result, struct er
         return -error->code;
     /* Before the run, so that its mounts are those that the command had. */
     auto_preview struct preview preview;
-    if (preview_make(&preview, &options->policy, options->insist_on_workdir, &steering, error) <
-            0 ||
-        run_traced(options, &steering, result, error) < 0)
+    if (preview_make(&preview, &options->policy, options->insist_on_workdir, &steering, error) < 0)
         return -error->code;
+    auto_close int own_stdout = set_stdout_aside(error);
+    if (own_stdout < 0)
+        return own_stdout;
+    run_traced(options, &steering, result);
     auto_outcome struct outcome outcome = outcome_of(result);
     outcome_tell_person(&outcome, options->quiet);
     if (outcome_ran_nothing(&outcome) || result->status == STATUS_CANCELLED)
         return result->own_exit_code;
     auto_lesson struct lesson lesson = {&preview.view, result, .has_remarks = !options->json};
-    return print_lesson(options, &lesson, error);
+    if (print_lesson(options, &lesson, own_stdout, error) == 0)
+        return 0;
+    say("%s", error->message); /* A returned error would mean that nothing ran. */
+    return 1;
 }
 
 int command_learn(const struct options *options, struct error *error)

@@ -393,6 +393,14 @@ def test_bad_input_prints_no_policy(caller, arguments, complaint):
 
 
 @user_only
+def test_a_policy_that_cannot_be_printed_does_not_mean_that_nothing_ran(caller):
+    assert caller.shell("$HF learn -- echo it ran >/dev/null").code == 0
+    outcome = caller.shell("$HF learn -- echo it ran >/dev/full")
+    assert outcome.code == 1 and "it ran" in outcome.err and "No space left" in outcome.err
+    assert "printed a policy" not in outcome.err
+
+
+@user_only
 def test_what_lies_deeper_or_was_swapped_is_left_off(caller):
     caller.write("~/src/app/.env")
     with socket.socket(socket.AF_UNIX) as server:
