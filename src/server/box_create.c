@@ -23,8 +23,8 @@ static void finish_making(struct task *task, const json_t *answer, const struct 
     } else {
         measure_again(task, parent);
     }
+    json_object_del(box->facts, "parent");
     if (answer) {
-        json_object_del(box->facts, "parent");
         box->state = BOX_RUNNING;
         box->ends_ms = wall_clock_ms() + json_number(box->facts, "lifetime_ms");
         box_set(box, "base_bytes", json_integer(json_number(answer, "base_bytes")));
@@ -182,6 +182,7 @@ int do_fork(struct connection *connection, struct box *parent, struct error *err
     if (!box)
         return -error->code;
     json_object_del(box->facts, "label");
+    json_object_del(box->facts, "unmeasured");
     box_set(box, "lifetime_ms", json_integer((json_int_t)lifetime_ms));
     if (json_object_set_new(box->facts, "parent", json_string(parent->id)) < 0) {
         box_free(box);

@@ -74,6 +74,18 @@ static int load_box(struct tenant *tenant, const json_t *row, struct error *erro
     return 0;
 }
 
+/* A fork then forgets its parent, or each start that could not measure would charge that again. */
+static void measure_parents(struct tenant *tenant)
+{
+    for (struct box *box = tenant->boxes; box; box = box->next) {
+        if (!json_object_get(box->facts, "parent"))
+            continue;
+        measure_after_restart(box_of(tenant, json_text(box->facts, "parent")));
+        json_object_del(box->facts, "parent");
+        box_save(box, &(struct error){0});
+    }
+}
+
 int boxes_load(struct tenant *tenant, struct error *error)
 {
     json_auto_t *rows = database_query(
@@ -83,8 +95,7 @@ int boxes_load(struct tenant *tenant, struct error *error)
     for (size_t i = 0; i < json_array_size(rows); i++)
         if (load_box(tenant, json_array_get(rows, i), error) < 0)
             return -error->code;
-    for (const struct box *box = tenant->boxes; box; box = box->next)
-        measure_after_restart(box_of(tenant, json_text(box->facts, "parent")));
+    measure_parents(tenant);
     return rows ? 0 : -error->code;
 }
 

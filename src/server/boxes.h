@@ -8,6 +8,7 @@
  *   limits              {millicores, memory_bytes, storage_bytes}; -1 for none
  *   base_bytes          what it stands on, since a snapshot or a fork
  *   parent              of a fork that is still being made
+ *   unmeasured          while it may have a base that base_bytes lacks
  *   on_timeout          "destroy", "pause" or "stop"
  *   lifetime_ms, auto_resume, holds_memory (while paused), label (an MCP client's)
  */

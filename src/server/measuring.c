@@ -28,19 +28,30 @@ void ask_to_measure(struct task *task)
         order_add_number(&task->order, "charged-bytes", (uint64_t)charged_bytes(task->box));
 }
 
-/* A later fork may have answered first, so a measurement never lowers the charge. */
-static void raise_charge(struct box *box, json_int_t bytes)
+static task_ending finish_measuring;
+
+static bool is_being_measured(const struct box *box)
 {
-    if (bytes <= charged_bytes(box))
-        return;
-    box_set(box, "base_bytes", json_integer(bytes));
+    const struct task *task = box->tenant->server->tasks;
+    while (task && (task->box != box || task->finish != finish_measuring))
+        task = task->next;
+    return task != NULL;
+}
+
+/* A later fork may have answered first, so a measurement never lowers the charge. */
+static void settle_charge(struct box *box, json_int_t bytes)
+{
+    if (bytes > charged_bytes(box))
+        box_set(box, "base_bytes", json_integer(bytes));
+    if (!is_being_measured(box))
+        json_object_del(box->facts, "unmeasured");
     box_save(box, &(struct error){0});
 }
 
 static void assume_the_worst(struct box *box, const struct error *failure)
 {
     log_problem("measuring_failed", box->tenant->name, failure->message);
-    raise_charge(box, charged_bytes(box) + largest_base(box));
+    settle_charge(box, charged_bytes(box) + largest_base(box));
 }
 
 static void finish_measuring(struct task *task, const json_t *answer, const struct error *failure)
@@ -48,7 +59,7 @@ static void finish_measuring(struct task *task, const json_t *answer, const stru
     if (!task->box || task->box->state == BOX_ABSENT)
         return;
     if (answer)
-        raise_charge(task->box, json_number(answer, "base_bytes"));
+        settle_charge(task->box, json_number(answer, "base_bytes"));
     else
         assume_the_worst(task->box, failure);
 }
@@ -56,7 +67,13 @@ static void finish_measuring(struct task *task, const json_t *answer, const stru
 static void measure(struct box *source, const struct amounts *claim)
 {
     struct error error;
-    if (source->state == BOX_ABSENT || !storage_is_counted(source->tenant))
+    bool must_wait = source->tenant->problem.code; /* It has no worker, and maybe no quotas. */
+    if (source->state == BOX_ABSENT || !(must_wait || storage_is_counted(source->tenant)))
+        return;
+    /* On record, since the walk can outlast both the failed work's record and the server. */
+    box_set(source, "unmeasured", json_true());
+    box_save(source, &(struct error){0});
+    if (must_wait)
         return;
     struct task *task = task_new(source->tenant, NULL, DO_WEIGH_BASES, source, &error);
     if (task) {
@@ -79,4 +96,11 @@ void measure_after_restart(struct box *source)
 {
     if (source)
         measure(source, &(struct amounts){.of[RESOURCE_STORAGE] = (uint64_t)largest_base(source)});
+}
+
+void measure_what_is_owed(struct tenant *tenant)
+{
+    for (struct box *box = tenant->boxes; box && !tenant->problem.code; box = box->next)
+        if (box_has(box, "unmeasured") && !is_being_measured(box))
+            measure_after_restart(box);
 }

@@ -13,5 +13,8 @@ void ask_to_measure(struct task *task);
  */
 void measure_again(const struct task *failed, struct box *source);
 
-/* The same for one that the server's last run left unfinished. */
+/* The same for one that the server's last run left unfinished. Call it once for each. */
 void measure_after_restart(struct box *source);
+
+/* Takes up the measuring that the server's end cut short, or that waited for sound terms. */
+void measure_what_is_owed(struct tenant *tenant);

@@ -62,8 +62,12 @@ static int remove_snapshot(struct tenant *tenant, struct connection *asker, cons
     struct task *task = task_new(tenant, asker, DO_REMOVE_SNAPSHOT, NULL, error);
     if (!task)
         return -error->code;
-    /* On a full disk this fails, and removing the files is what makes room for the last step. */
-    database_run(database_of(tenant), "UPDATE snapshots SET state = 'absent' WHERE id = ?",
+    /*
+     * Without its source, a restart does not take it for one that was being made. On a full disk
+     * this fails, and removing the files is what makes room for the last step.
+     */
+    database_run(database_of(tenant),
+                 "UPDATE snapshots SET state = 'absent', sandbox = '' WHERE id = ?",
                  json_pack("[s]", id), &(struct error){0});
     order_add(&task->order, "snapshot", id);
     task->context = json_string(id);
@@ -145,8 +149,8 @@ static void finish_saving(struct task *task, const json_t *answer, const struct 
         connection_answer(task->asker, row);
     } else {
         connection_fail(task->asker, &error);
-        remove_snapshot(task->tenant, NULL, json_text(task->context, "id"), &error);
         measure_again(task, task->box);
+        remove_snapshot(task->tenant, NULL, json_text(task->context, "id"), &error);
     }
     if (task->box)
         box_end_change(task->box, NULL);

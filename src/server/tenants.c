@@ -9,6 +9,7 @@
 #include "server/key_files.h"
 #include "server/keys.h"
 #include "server/log.h"
+#include "server/measuring.h"
 #include "server/snapshots.h"
 
 struct tenant *tenant_with_id(const struct server *server, json_int_t id)
@@ -183,6 +184,8 @@ static int read_tenants(struct server *server, struct error *error)
     for (struct tenant *tenant = server->tenants; tenant; tenant = tenant->next)
         if (tenant->overlaps_another && check_against_others(tenant, &(struct error){0}) == 0)
             take_row(tenant, tenant->row);
+    for (struct tenant *tenant = server->tenants; tenant; tenant = tenant->next)
+        measure_what_is_owed(tenant);
     return 0;
 }
 
@@ -272,6 +275,7 @@ int tenants_load(struct server *server, struct error *error)
     for (struct tenant *tenant = server->tenants; tenant; tenant = tenant->next) {
         if (boxes_load(tenant, error) < 0 || snapshots_load(tenant, error) < 0)
             return -error->code;
+        measure_what_is_owed(tenant);
         /* So that their pools are full by the first request. */
         if (node_member(listed, tenant->name) && !tenant->problem.code)
             worker_start(tenant, &(struct error){0});

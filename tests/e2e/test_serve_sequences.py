@@ -147,8 +147,33 @@ def test_a_snapshot_that_fails_late_leaves_its_base_charged(serve, fate, charge)
     assert charged_mib(server) == 4 + 3
 
 
+def alter_database(server, statement):
+    path = server.caller.state / "server/state.db"
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as database:
+        assert database.execute(statement).rowcount == 1
+
+
+def test_a_measuring_that_the_servers_end_cut_short_is_done_again(serve):
+    server, sandbox = with_3_of_4_mib(serve)
+    server.caller.mkdir(server.caller.state / "server/tenants/1/snapshots").chmod(0o500)
+    worker = server.processes("holdfast-worker")[0]
+    with held_at_gate(server, sandbox, "POST", f"/v1/sandboxes/{sandbox}/snapshots", {}) as asking:
+        os.kill(worker.pid, signal.SIGSTOP)
+    status, places = finish(asking).status, server.metric("tasks_running")
+    server.job.signal(signal.SIGSTOP)
+    os.kill(worker.pid, signal.SIGKILL)
+    server.stop(signal.SIGKILL)
+    assert status >= 500 and places == 1
+    alter_database(server, "DELETE FROM snapshots")  # Its removal is quicker than a walk.
+    server.start()
+    machine.wait_until(lambda: charged_mib(server) == 4 + 3, "the measuring")
+
+
 @pytest.mark.parametrize(("route", "event"), [("fork", '"created"'), ("snapshots", '"snapshot"')])
-def test_a_base_that_a_killed_server_did_not_hear_of_is_charged(serve, route, event):
+@pytest.mark.parametrize("unusable_starts", [0, 2])
+def test_a_base_that_a_killed_server_did_not_hear_of_is_charged(
+    serve, route, event, unusable_starts
+):
     server, sandbox = with_3_of_4_mib(serve)
     record = server.caller.state / "server/tenants/1/audit.jsonl"
     before = record.read_text()
@@ -158,7 +183,14 @@ def test_a_base_that_a_killed_server_did_not_hear_of_is_charged(serve, route, ev
         machine.wait_until(lambda: event in record.read_text()[len(before) :], "the job")
     finally:
         server.stop(signal.SIGKILL)
-    server.start()
+    if unusable_starts:
+        alter_database(server, "UPDATE tenants SET policy = 'damaged'")
+    for _ in range(unusable_starts or 1):
+        server.stop()
+        server.start()
+    if unusable_starts:
+        assert server.events("tenant_unusable") and charged_mib(server) == 4
+        alter_database(server, "UPDATE tenants SET policy = NULL")
     machine.wait_until(lambda: charged_mib(server) == 4 + 3, "the measuring")
 
 
