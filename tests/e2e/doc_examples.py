@@ -12,6 +12,7 @@ from machine import PATIENCE
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
+PAGES["python/README.md"] = ROOT / "python/README.md"
 FIGURES = ("", "text")  # diagrams, and output with no command
 SERVER_KEYS = re.compile(r"^(listen|tenants|defaults):", re.M)
 
@@ -55,10 +56,15 @@ class Example:
     shown: list = field(default_factory=list)
 
 
+def blocks_of(text):
+    blocks = re.findall(r"^ *```(\w*)\n(.*?)^ *```$", text, re.M | re.S)
+    assert len(re.findall("```|~~~", text)) == 2 * len(blocks), "a fence would be passed over"
+    return blocks
+
+
 def examples_of(name):
     found = []
-    blocks = re.findall(r"^ *```(\w*)\n(.*?)^ *```$", PAGES[name].read_text(), re.M | re.S)
-    for language, block in blocks:
+    for language, block in blocks_of(PAGES[name].read_text()):
         lines = textwrap.dedent(block).replace("\\\n", "").splitlines()
         if language in FIGURES:
             assert not lines[0].startswith("$ "), f"{name}: mark {lines[0]} as console"
@@ -132,6 +138,9 @@ class Reader:
         shown = [self.spell(line) for line in example.shown]
         assert pattern_of(shown).search(printed), f"{example.text}\n{printed}"
 
+    def python(self, code):
+        return self.do(f"python3 -c {shlex.quote(code)}")
+
     def run(self, example):
         text = self.spell(example.text)
         if example.language == "console" and example.shown:
@@ -139,7 +148,7 @@ class Reader:
         elif example.language == "console":
             self.do(text)
         elif example.language == "python":
-            self.do(f"python3 -c {shlex.quote(text)}")
+            self.python(text)
         elif example.language == "yaml" and SERVER_KEYS.search(text):
             self.serve(text)
         elif example.language == "yaml":

@@ -93,6 +93,12 @@ def readme(reader, need):
     assert claude_code_connects(reader)
 
 
+@scene("python/README.md")
+def python_readme(reader, need):
+    with_the_python_package(reader)
+    assert reader.python(reader.take("price").text) == "42\n"
+
+
 @scene("audit.md")
 def audit(reader, need):
     reader.files({"Makefile": MAKEFILE})
@@ -235,6 +241,7 @@ def libraries(reader, need):
         "import os, shutil, sys; shutil.copy(sys.argv[1], '/output/' + os.environ['LOG_LEVEL'])"
     )
     reader.files({"Makefile": MAKEFILE, "sales.csv": SALES, "report.py": report})
+    assert reader.python(reader.take(".status").text).endswith("completed\n")
     call = reader.take("host_env")
     call.text = f"import holdfast\ntoken = {TOKEN!r}\n{call.text}"
     reader.run(call)

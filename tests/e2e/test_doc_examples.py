@@ -1,7 +1,7 @@
 """Every example of the README and docs/ is run."""
 
 import pytest
-from doc_examples import PAGES, Reader, examples_of, pattern_of
+from doc_examples import PAGES, Reader, blocks_of, examples_of, pattern_of
 from doc_scenes import SCENES
 from harness import needs_root, user_only
 from named import remove_all
@@ -30,3 +30,13 @@ def test_output_that_differs_is_noticed():
     assert pattern.search("first\nkept wqh4k8q6bqct in here\nmore\n2 files\n")
     for wrong in ("kept it in here\n2 files\n", "kept wqh4k8q6bqct in here\n12 files\n"):
         assert not pattern.search(wrong)
+
+
+@pytest.mark.parametrize(
+    "odd", ["```c++\na\n```\n", "~~~sh\na\n~~~\n", "> ```sh\n> a\n> ```\n", "```sh\na\n``` \n"]
+)
+def test_no_fence_is_passed_over(odd):
+    usual = "```sh\nls\n```\n"
+    assert blocks_of(usual) == [("sh", "ls\n")]
+    with pytest.raises(AssertionError):
+        blocks_of(odd + usual)
