@@ -39,6 +39,7 @@ def reader(plane, tmp_path):
     """Is root, at the top of the repository, and has kubectl and Helm for the tests' cluster."""
     caller = Caller(ROOT / "build/holdfast", tmp_path, is_root=True)
     caller.env |= {name: value for name, value in os.environ.items() if name == "http_proxy"}
+    caller.env["no_proxy"] = f"localhost,{ADDRESS}"  # The proxy is for the build's apt alone.
     caller.env |= {"KUBECONFIG": str(plane.kubeconfig), "PATH": f"/usr/sbin:/usr/bin:{TOOLS}"}
     small = caller.write("~/small.json", json.dumps(ON_A_SMALL_NODE))
     caller.program("~/bin/helm", f'exec {TOOLS}/helm "$@" -f {small}')
