@@ -396,7 +396,8 @@ const struct command commands[] = {
             "Runs a command under these options, and prints them as a policy with what it was "
             "refused\n"
             "added. Read that, and run it again with --policy until the command succeeds. The\n"
-            "command's stdout goes to stderr. Exits 0 if it printed a policy.",
+            "command's stdout goes to stderr. Exits 0 if it printed a policy, and 1 if the\n"
+            "command ran but none could be printed.",
         .examples =
             EXAMPLES("holdfast learn -- python3 analyse.py > policy.yaml",
                      "holdfast learn --policy policy.yaml -- python3 analyse.py > next.yaml"),
