@@ -8,6 +8,14 @@
 #include "host/output.h"
 #include "host/programs.h"
 
+/* In the place of the result that a killed run could not give. */
+static json_t *timed_out(void)
+{
+    return json_pack("{s:s,s:o}", "status", "timeout", "message",
+                     json_sprintf("a trial run did not end in %d s. The machine may be overloaded",
+                                  OUTPUT_PATIENCE_MS / 1000));
+}
+
 json_t *own_run_by(const char *program, const char *task_id, const char *const *flags)
 {
     const char *first[] = {program, "run", "--json", "--task-id", task_id, "--workdir=none"};
@@ -18,9 +26,10 @@ json_t *own_run_by(const char *program, const char *task_id, const char *const *
     for (; *flags; flags++)
         strings_add(&arguments, *flags);
     strings_add(&arguments, "true");
-    if (arguments.failed || output_of(arguments.items, &text) < 0)
-        return NULL;
-    return json_parse_text(buffer_text(&text), 0, NULL);
+    int status = arguments.failed ? -ENOMEM : output_of(arguments.items, &text);
+    if (status == -ETIMEDOUT)
+        return timed_out();
+    return status < 0 ? NULL : json_parse_text(buffer_text(&text), 0, NULL);
 }
 
 json_t *own_run(const char *task_id, const char *flag, const char *other_flag)

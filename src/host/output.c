@@ -9,7 +9,6 @@
 #include "base/clock.h"
 
 enum {
-    PATIENCE_MS = 60000,
     OUTPUT_BYTES_MAX = 1 << 20,
 };
 
@@ -28,7 +27,7 @@ static int spawn(pid_t *pid, char *const *arguments, int output)
 
 static int read_in_time(int fd, struct buffer *out)
 {
-    for (uint64_t deadline_ms = now_ms() + PATIENCE_MS; out->length < OUTPUT_BYTES_MAX;) {
+    for (uint64_t deadline_ms = now_ms() + OUTPUT_PATIENCE_MS; out->length < OUTPUT_BYTES_MAX;) {
         char bytes[4096];
         if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, ms_until(deadline_ms)) <= 0)
             return -ETIMEDOUT;

@@ -138,6 +138,9 @@ class Release:
         """Installs or upgrades it, and returns the notes."""
         return self.helm("upgrade --install", values)
 
+    def uninstall(self):
+        self.plane.helm("uninstall", "holdfast", "-n", self.namespace, "--ignore-not-found")
+
     def kubectl(self, *arguments, **options):
         return self.plane.kubectl("-n", self.namespace, *arguments, **options)
 

@@ -130,7 +130,7 @@ def size_a_large_cluster(reader, plane):
     capacity = yaml.safe_load(release.get("configmap")["data"]["server.yaml"])["capacity"]
     assert capacity["sandboxes"] == 1000 and capacity["memory_mb"] >= 1000 * 512
     assert capacity["storage_mb"] >= 1000 * 256
-    plane.helm("uninstall", "holdfast", "-n", "large")
+    release.uninstall()
 
 
 def test_the_examples_do_what_the_page_says(plane, node, reader):
@@ -142,6 +142,6 @@ def test_the_examples_do_what_the_page_says(plane, node, reader):
     ask_the_doctor(reader, release)
     assert reader.take("cgroup_writable").text in node.shell("cat build/kubernetes/run/*.toml")
     bring_own_keys(reader, release, values)
-    plane.helm("uninstall", "holdfast", "-n", "holdfast")
+    release.uninstall()
     size_a_large_cluster(reader, plane)
     reader.read_on()

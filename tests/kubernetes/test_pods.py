@@ -42,7 +42,7 @@ def install(plane, node):
 
     yield install
     for release in releases:
-        plane.helm("uninstall", "holdfast", "-n", release.namespace)
+        release.uninstall()
 
 
 def outcome_of(release, name):
@@ -56,7 +56,11 @@ def outcome_of(release, name):
         ending = status["state"].get("terminated") or status["lastState"].get("terminated")
         return (status.get("ready") or ending) and (pod, ending)
 
-    return wait_for(has_settled, name, PATIENCE, pause=2)
+    try:
+        return wait_for(has_settled, name, PATIENCE, pause=2)
+    except AssertionError as error:
+        error.add_note(release.kubectl("describe", "pod", name, code=None))
+        raise
 
 
 def refusal_of(release):
@@ -253,8 +257,11 @@ def test_vm_isolation_with_a_device_plugin(install, node):
     forbidding = {"policy": {"vm": {"emulation": "forbid"}}}
     without = install(isolation="vm", vm={"emulation": "allow"}, defaults=forbidding)
     assert "ask a device plugin for /dev/kvm" in refusal_of(without)
+    without.uninstall()
     node.shell("chmod 660 /dev/kvm")
-    assert "the mode 0666" in refusal_of(install(**VM))
+    denied = install(**VM)
+    assert "the mode 0666" in refusal_of(denied)
+    denied.uninstall()  # Or it would boot a guest too, on the one core.
     node.shell("chmod 666 /dev/kvm")
     result = Pod(install(**VM)).run("uname -r")
     assert (result["status"], result["enforced"]["vm"]) == ("completed", "kvm"), result
