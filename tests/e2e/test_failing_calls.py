@@ -93,7 +93,7 @@ def test_a_command_that_may_have_begun_is_not_said_to_have_not(caller, answer):
 
 
 @user_only
-def test_nor_is_a_browser(caller):
+def test_a_browser_that_may_have_begun_is_not_said_to_have_not(caller):
     program = caller.program("~/mock/chromium", "exec sleep 30")
     words = ("browser", "--json", f"--chromium={program}", f"--read={program.parent}")
     assert failing(caller, "recvmsg:when=1000", *words, "--timeout=100ms").code == 124
